@@ -1,0 +1,53 @@
+"""The service's exception tree. Each class carries its HTTP status and title."""
+
+from typing import ClassVar
+
+
+class ServiceError(Exception):
+    """A request that cannot be served. The message names the cause."""
+
+    status: ClassVar[int] = 500
+    title: ClassVar[str] = "Internal error"
+    retry_after: ClassVar[int | None] = None  # seconds
+
+
+class NotFoundError(ServiceError):
+    """The model, version, alias or job does not exist."""
+
+    status, title = 404, "Not found"
+
+
+class ConflictError(ServiceError):
+    """The request does not fit the current state of the model or job."""
+
+    status, title = 409, "Conflict"
+
+
+class DamagedModelError(ConflictError):
+    """The version's file is missing or is not a usable model."""
+
+    title = "Damaged model"
+
+
+class TooLargeError(ServiceError):
+    """The request is past a size limit."""
+
+    status, title = 413, "Content too large"
+
+
+class InvalidError(ServiceError):
+    """The rows, an option or a name cannot be used."""
+
+    status, title = 422, "Invalid input"
+
+
+class BusyError(ServiceError):
+    """Too much work is waiting."""
+
+    status, title, retry_after = 429, "Too many requests", 5
+
+
+class UnavailableError(ServiceError):
+    """The catalogue or the model store cannot be reached or written."""
+
+    status, title, retry_after = 503, "Service unavailable", 2

@@ -1,0 +1,60 @@
+"""Every setting of the service. Each is read from the environment as GMM_<NAME>."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+MIB = 2**20
+
+
+def _split(value: Any) -> Any:
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+Keys = Annotated[
+    tuple[Annotated[SecretStr, Field(min_length=1)], ...], NoDecode, BeforeValidator(_split)
+]
+Roots = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...], NoDecode, BeforeValidator(_split)
+]
+
+
+class Settings(BaseSettings):
+    """See docs/operations.md. Lists are separated by commas."""
+
+    model_config = SettingsConfigDict(env_prefix="GMM_", frozen=True, hide_input_in_errors=True)
+
+    # State
+    models_dir: str = Field(default="models", min_length=1)  # a folder, or s3://bucket/prefix
+    database_url: SecretStr | None = None  # default: SQLite inside models_dir
+    cache_bytes: PositiveInt = 128 * MIB
+    keep_versions: PositiveInt | None = None  # default: keep all
+
+    # Access
+    api_key: Keys = ()
+    score_key: Keys = ()
+
+    # Training
+    trainers: NonNegativeInt = 1  # jobs that one process runs at a time; 0 only scores
+    threads: PositiveInt | None = None  # default: the CPU quota
+    job_timeout: PositiveFloat = 3600
+    job_lease: PositiveFloat = 10  # seconds of silence after which another worker takes over
+    dask_scheduler: str | None = None
+    data_roots: Roots = ()
+
+    # Limits
+    max_body_bytes: PositiveInt = 1024 * MIB  # before and after decompression
+    max_rows: PositiveInt = 50_000_000
+    max_columns: PositiveInt = 2048
+    max_components: PositiveInt = 1024
+    max_parameters: PositiveInt = 20_000_000  # numbers in one model
+    max_iterations: PositiveInt = 1_000_000  # n_init × max_iter × candidates
+    max_queued_jobs: PositiveInt = 256
