@@ -1,0 +1,26 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.data import FAITHFUL_FEATURES, faithful
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One keyless service for the whole run. Tests keep apart by the names of their models."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def geyser(server):
+    """The description of `geyser`, a model of Old Faithful on `server` that no test may change."""
+    return server.train("geyser", faithful(), features=FAITHFUL_FEATURES, n_components=2)["model"]
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts services of this test's own, with the arguments of `Server`, and stops them after."""
+    with ExitStack() as stack:
+        yield lambda folder=tmp_path, **options: stack.enter_context(Server(folder, **options))
