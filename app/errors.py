@@ -11,10 +11,28 @@ class ServiceError(Exception):
     retry_after: ClassVar[int | None] = None  # seconds
 
 
+class UnauthorizedError(ServiceError):
+    """The key is missing or wrong."""
+
+    status, title = 401, "Unauthorized"
+
+
+class ForbiddenError(ServiceError):
+    """The key only scores, or the request comes from a place that is not trusted."""
+
+    status, title = 403, "Forbidden"
+
+
 class NotFoundError(ServiceError):
     """The model, version, alias or job does not exist."""
 
     status, title = 404, "Not found"
+
+
+class RequestTimeoutError(ServiceError):
+    """The body stopped arriving."""
+
+    status, title = 408, "Request timeout"
 
 
 class ConflictError(ServiceError):

@@ -1,6 +1,6 @@
 """Every setting of the service. Each is read from the environment as GMM_<NAME>."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -58,3 +58,13 @@ class Settings(BaseSettings):
     max_parameters: PositiveInt = 20_000_000  # numbers in one model
     max_iterations: PositiveInt = 1_000_000  # n_init × max_iter × candidates
     max_queued_jobs: PositiveInt = 256
+
+    # HTTP. A batch is the rows of any request that is answered at once, such as a score
+    max_batch_bytes: PositiveInt = 256 * MIB
+    max_batch_cells: PositiveInt = 50_000_000  # rows × (features + components)
+    max_explained_cells: PositiveInt = 1_000_000  # rows × features
+    max_requests: PositiveInt = 1024  # in progress in one worker
+    max_buffered_bytes: PositiveInt = 512 * MIB  # of their bodies together
+    body_timeout: PositiveFloat = 60  # seconds without a byte of a large body
+    drain_timeout: PositiveInt = 20  # seconds that requests get to finish after SIGTERM
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
