@@ -69,3 +69,15 @@ class UnavailableError(ServiceError):
     """The catalogue or the model store cannot be reached or written."""
 
     status, title, retry_after = 503, "Service unavailable", 2
+
+
+class UnsupportedMediaError(ServiceError):
+    """The body's media type or encoding cannot be read."""
+
+    status, title = 415, "Unsupported media type"
+
+
+class NotAcceptableError(ServiceError):
+    """No format that Accept lists can be written."""
+
+    status, title = 406, "Not acceptable"
