@@ -9,8 +9,12 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
+    ValidationInfo,
+    field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app import tables
 
 MIB = 2**20
 
@@ -34,7 +38,7 @@ class Settings(BaseSettings):
 
     # State
     models_dir: str = Field(default="models", min_length=1)  # a folder, or s3://bucket/prefix
-    database_url: SecretStr | None = None  # default: SQLite inside models_dir
+    database_url: SecretStr | None = Field(default=None, validate_default=True)  # default: SQLite
     cache_bytes: PositiveInt = 128 * MIB
     keep_versions: PositiveInt | None = None  # default: keep all
 
@@ -55,8 +59,8 @@ class Settings(BaseSettings):
     max_rows: PositiveInt = 50_000_000
     max_columns: PositiveInt = 2048
     max_components: PositiveInt = 1024
-    max_parameters: PositiveInt = 20_000_000  # numbers in one model
-    max_iterations: PositiveInt = 1_000_000  # n_init × max_iter × candidates
+    max_parameters: PositiveInt = 10_000_000  # numbers in one model
+    max_iterations: PositiveInt = 10_000_000  # n_init × max_iter × candidates
     max_queued_jobs: PositiveInt = 256
 
     # HTTP. A batch is the rows of any request that is answered at once, such as a score
@@ -68,3 +72,18 @@ class Settings(BaseSettings):
     body_timeout: PositiveFloat = 60  # seconds without a byte of a large body
     drain_timeout: PositiveInt = 20  # seconds that requests get to finish after SIGTERM
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def limits(self) -> tables.Limits:
+        return tables.Limits(
+            max_bytes=self.max_body_bytes, max_rows=self.max_rows, max_columns=self.max_columns
+        )
+
+    @field_validator("database_url")
+    @classmethod
+    def _check_database(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if url is None and info.data.get("models_dir", "").startswith("s3://"):
+            raise ValueError("a store in S3 needs a database for its catalogue")
+        if url is not None and not url.get_secret_value().startswith(("postgres", "sqlite:///")):
+            raise ValueError("use postgresql://user:password@host/database or sqlite:///path")
+        return url

@@ -1,0 +1,1 @@
+"""The service's state: model files, the catalogue that publishes them, and the loaded models."""

@@ -1,0 +1,106 @@
+"""The catalogue's database, SQLite or PostgreSQL. All that differs between the two is here."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from app.errors import UnavailableError
+from app.store.files import disk_errors
+from app.store.schema import REVISION
+
+RESERVE_BYTES = 2**20
+
+
+class Database:
+    """Writers take turns, so a transaction needs no row locks. Readers never wait."""
+
+    _lock: str  # the statement that waits for the turn to write
+
+    def __init__(self, url: sa.URL, **connect_args: int) -> None:
+        self._engine = sa.create_engine(
+            url, connect_args=connect_args, pool_pre_ping=True, hide_parameters=True
+        )
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            raise UnavailableError("the catalogue's database cannot be used") from error
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self.read() as connection:
+            connection.exec_driver_sql(self._lock)
+            yield connection
+            connection.commit()
+
+    def migrate(self) -> None:
+        """Bring the tables up to date. Any number of processes may do so at once."""
+        with suppress(UnavailableError), self.read() as connection:
+            if connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION:
+                return
+        from alembic import command, config
+
+        with self.write() as connection:
+            alembic = config.Config(attributes={"connection": connection})
+            alembic.set_main_option("script_location", "app.store:migrations")
+            command.upgrade(alembic, REVISION)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+class PostgreSQL(Database):
+    # The timeout ends the turn of a writer that has frozen or lost its network.
+    _lock = (
+        "SELECT set_config('idle_in_transaction_session_timeout', '10s', true),"
+        " pg_advisory_xact_lock(hashtext('gmm-service'))"
+    )
+
+    def __init__(self, url: sa.URL) -> None:
+        url = url.set(drivername="postgresql+psycopg")
+        super().__init__(url, connect_timeout=3, tcp_user_timeout=10_000, keepalives_idle=5)
+
+
+class SQLite(Database):
+    _lock = "BEGIN IMMEDIATE"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(sa.URL.create("sqlite", database=str(path.absolute())), timeout=30)
+        self._reserve = path.absolute().with_name("_reserve")
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        self._tend_reserve()
+        with super().write() as connection:
+            yield connection
+
+    def migrate(self) -> None:
+        with disk_errors():
+            self._reserve.parent.mkdir(parents=True, exist_ok=True)
+        self._tend_reserve()
+        # The mode is stored in the file, and this fails while another process is setting it.
+        with suppress(UnavailableError), self.read() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        super().migrate()
+
+    def _tend_reserve(self) -> None:
+        """Hold some space back, so that on a full disk jobs can fail and versions be deleted."""
+        with disk_errors():
+            free = shutil.disk_usage(self._reserve.parent).free
+            if free < RESERVE_BYTES // 4:
+                self._reserve.unlink(missing_ok=True)
+            elif free > 4 * RESERVE_BYTES and not self._reserve.exists():
+                self._reserve.write_bytes(bytes(RESERVE_BYTES))
+
+
+def open_database(url: str) -> Database:
+    parsed = sa.make_url(url)
+    if parsed.get_backend_name() == "sqlite":
+        return SQLite(Path(parsed.database or ""))
+    return PostgreSQL(parsed)

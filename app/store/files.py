@@ -1,0 +1,121 @@
+"""Where bytes are kept, by key: a local folder here, or a bucket (`bucket.py`)."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Protocol
+
+from app.errors import UnavailableError
+
+# No model's name starts with an underscore.
+INCOMING = "_incoming"  # uploads, and files that are still being written
+
+
+class Files(Protocol):
+    """An absent key raises `KeyError`; any other failure raises `UnavailableError`."""
+
+    def read(self, key: str) -> bytes: ...
+
+    def write(self, key: str, data: bytes) -> None:
+        """Write durably, and so that a reader sees all of `data` or none."""
+
+    def remove(self, key: str) -> None:
+        """Remove the file, if it is there."""
+
+    def folders(self) -> list[str]:
+        """The names of the top-level folders."""
+
+    def listing(self, folder: str) -> dict[str, float]:
+        """The names of the folder's files, with the times when they were written."""
+
+    def draft(self) -> AbstractContextManager[Path]:
+        """An empty local file, which is removed at the end unless it was moved in."""
+
+    def move_in(self, draft: Path, key: str) -> None: ...
+
+    def local(self, key: str) -> AbstractContextManager[Path]:
+        """The file's content at a local path, to read."""
+
+
+def open_files(location: str) -> Files:
+    if location.startswith("s3://"):
+        from app.store.bucket import Bucket
+
+        return Bucket(location)
+    return Folder(Path(location))
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(f"the model store cannot be used: {error.strerror}") from error
+
+
+class Folder(Files):
+    def __init__(self, root: Path) -> None:
+        self._root = root.absolute()
+
+    def read(self, key: str) -> bytes:
+        with disk_errors(), suppress(FileNotFoundError):
+            return (self._root / key).read_bytes()
+        raise KeyError(key)
+
+    def write(self, key: str, data: bytes) -> None:
+        folder = (self._root / key).parent
+        with self.draft() as draft:
+            draft.write_bytes(data)
+            _flush(draft)
+            if not folder.is_dir():
+                folder.mkdir(exist_ok=True)
+                _flush(self._root)
+            self.move_in(draft, key)
+            _flush(folder)
+
+    def remove(self, key: str) -> None:
+        with disk_errors():
+            (self._root / key).unlink(missing_ok=True)
+
+    def folders(self) -> list[str]:
+        with disk_errors():
+            return [path.name for path in self._root.glob("*") if path.is_dir()]
+
+    def listing(self, folder: str) -> dict[str, float]:
+        times = {}
+        with disk_errors():
+            for path in (self._root / folder).glob("*"):
+                with suppress(FileNotFoundError):  # another process has just removed it
+                    times[path.name] = path.stat().st_mtime
+        return times
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        path = self._root / INCOMING / f"{uuid.uuid4().hex}.draft"
+        with disk_errors():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch()
+            try:
+                yield path
+            finally:
+                path.unlink(missing_ok=True)
+
+    def move_in(self, draft: Path, key: str) -> None:
+        with disk_errors():
+            draft.replace(self._root / key)
+
+    def local(self, key: str) -> AbstractContextManager[Path]:
+        if not (self._root / key).exists():
+            raise KeyError(key)
+        return nullcontext(self._root / key)
+
+
+def _flush(path: Path) -> None:
+    """Make a file's content, or a folder's entries, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,44 @@
+"""Names of models and aliases. A valid name is safe as a folder name and as a metric label."""
+
+import re
+from typing import NamedTuple, Self
+
+from app.errors import InvalidError
+
+LIVE = "live"
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9._-]{0,63}")
+NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
+
+
+def check_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise InvalidError(
+            f"{name[:200]!r} is not a model name: use up to 128 letters, digits, '.', '_' and '-', "
+            "starting with a letter or digit"
+        )
+    return name
+
+
+def check_alias(alias: str) -> str:
+    if not ALIAS.fullmatch(alias):
+        raise InvalidError(
+            f"{alias[:200]!r} is not an alias: use up to 64 letters, digits, '.', '_' and '-', "
+            "starting with a letter"
+        )
+    return alias
+
+
+class Ref(NamedTuple):
+    """`name`, `name@3` or `name@alias`."""
+
+    name: str
+    target: int | str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        name, at, target = text.partition("@")
+        check_name(name)
+        if NUMBER.fullmatch(target):
+            return cls(name, int(target))
+        return cls(name, check_alias(target) if at else LIVE)

@@ -1,0 +1,151 @@
+"""The durable queue of jobs. A worker holds a job by a lease, which it must keep renewing."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from app.errors import BusyError, InvalidError
+from app.store.database import Database
+from app.store.schema import jobs
+
+Plain = Mapping[str, Any]
+
+ACTIVE = ("queued", "running")
+_is_active = jobs.c.status.in_(ACTIVE)
+_UNHELD = {"lease": None}
+_REPEATABLE = {"idempotency_key": None}  # a request with the same key starts a new job
+
+
+class Claim(NamedTuple):
+    id: str
+    lease: str
+    attempts: int
+    task: Plain
+
+
+class Queue:
+    def __init__(self, database: Database, capacity: int, lease_seconds: float) -> None:
+        self._database = database
+        self._capacity = capacity
+        self._lease_seconds = lease_seconds
+
+    def check_room(self) -> None:
+        with self._database.read() as connection:
+            self._check_room(connection)
+
+    def add(self, id: str, name: str, task: Plain, key: str | None, fingerprint: str | None) -> str:
+        """Queue a job and return its id, which is an earlier job's if that has the same key."""
+        with self._database.write() as connection:
+            if key and (earlier := _one(connection, jobs.c.idempotency_key == key)):
+                if earlier["fingerprint"] != fingerprint:
+                    raise InvalidError("this Idempotency-Key was used for a different request")
+                return str(earlier["id"])
+            self._check_room(connection)
+            connection.execute(
+                jobs.insert()
+                .values(id=id, name=name, task=task, idempotency_key=key, fingerprint=fingerprint)
+                .values(status="queued", attempts=0, free_at=0, progress={}, outcome={})
+                .values(created_at=time.time())
+            )
+        return id
+
+    def claim(self) -> Claim | None:
+        """Take the oldest job that nobody holds. The jobs of one model run in turn."""
+        heads = sa.select(sa.func.min(jobs.c.number)).where(_is_active).group_by(jobs.c.name)
+        free = jobs.c.number.in_(heads) & (jobs.c.free_at <= time.time())
+        with self._database.read() as connection:  # an idle worker takes no turns at writing
+            if not _one(connection, free):
+                return None
+        with self._database.write() as connection:
+            if not (job := _one(connection, free)):
+                return None
+            claim = Claim(job["id"], uuid.uuid4().hex, job["attempts"] + 1, job["task"])
+            connection.execute(
+                jobs.update()
+                .filter_by(id=claim.id)
+                .values(status="running", lease=claim.lease, attempts=claim.attempts)
+                .values(started_at=time.time(), free_at=time.time() + self._lease_seconds)
+            )
+        return claim
+
+    def renew(self, claim: Claim, progress: Plain) -> bool:
+        """Extend the lease. False means that the job was cancelled or taken over."""
+        with self._database.write() as connection:
+            renewal = _held(claim).values(free_at=time.time() + self._lease_seconds)
+            renewed = connection.execute(renewal.values(progress=progress))
+            return renewed.rowcount == 1
+
+    def release(self, claim: Claim, attempts: int, delay: float) -> None:
+        """Put a job back, for any worker to take after `delay` seconds."""
+        with self._database.write() as connection:
+            connection.execute(
+                _held(claim)
+                .where(_is_active)
+                .values(status="queued", attempts=attempts, free_at=time.time() + delay, **_UNHELD)
+            )
+
+    def fail(self, claim: Claim, outcome: Plain, repeatable: bool) -> None:
+        with self._database.write() as connection:
+            ending = _end(_held(claim), "failed").values(outcome=outcome)
+            connection.execute(ending.values(_REPEATABLE) if repeatable else ending)
+
+    def cancel(self, id: str) -> None:
+        with self._database.write() as connection:
+            _cancel(connection, jobs.c.id == id)
+
+    def get(self, id: str) -> sa.RowMapping | None:
+        with self._database.read() as connection:
+            return _one(connection, jobs.c.id == id)
+
+    def page(self, filters: Plain, before: int | None, limit: int) -> list[sa.RowMapping]:
+        query = jobs.select().filter_by(**filters).order_by(jobs.c.number.desc()).limit(limit)
+        if before is not None:
+            query = query.where(jobs.c.number < before)
+        with self._database.read() as connection:
+            return list(connection.execute(query).mappings())
+
+    def counts(self) -> dict[str, int]:
+        query = sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)
+        with self._database.read() as connection:
+            return dict(connection.execute(query).all())
+
+    def forget(self, ended_before: float) -> None:
+        with self._database.write() as connection:
+            connection.execute(jobs.delete().where(jobs.c.finished_at < ended_before))
+
+    def _check_room(self, connection: sa.Connection) -> None:
+        waiting = connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued"))
+        if (waiting or 0) >= self._capacity:
+            raise BusyError(f"{waiting} jobs are already waiting (GMM_MAX_QUEUED_JOBS)")
+
+
+def succeed(connection: sa.Connection, claim: Claim, outcome: Plain, progress: Plain) -> bool:
+    """End a job within the transaction that publishes its version. False if it is not held."""
+    ending = _end(_held(claim), "succeeded").values(outcome=outcome, progress=progress)
+    return connection.execute(ending).rowcount == 1
+
+
+def abandon_jobs(connection: sa.Connection, name: str) -> None:
+    """Within the transaction that deletes a model, see that no job brings it back or names it."""
+    _cancel(connection, jobs.c.name == name)
+    connection.execute(jobs.update().filter_by(name=name).values(_REPEATABLE))
+
+
+def _cancel(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+    connection.execute(_end(jobs.update().where(which), "cancelled").values(_UNHELD | _REPEATABLE))
+
+
+def _held(claim: Claim) -> sa.Update:
+    return jobs.update().filter_by(id=claim.id, lease=claim.lease)
+
+
+def _end(update: sa.Update, status: str) -> sa.Update:
+    return update.where(_is_active).values(status=status, finished_at=time.time())
+
+
+def _one(connection: sa.Connection, which: sa.ColumnElement[bool]) -> sa.RowMapping | None:
+    query = jobs.select().where(which).order_by(jobs.c.number).limit(1)
+    return connection.execute(query).mappings().first()

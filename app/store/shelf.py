@@ -1,0 +1,83 @@
+"""How models are laid out in files: `name/3.joblib` for a version, and `name/aliases.json`."""
+
+import zlib
+
+from pydantic import BaseModel
+
+import gmm
+from app.errors import DamagedModelError
+from app.store.documents import Document, Origin
+from app.store.files import Files
+from app.store.model import Change, Model
+from app.store.names import NAME, NUMBER
+
+
+class Manifest(BaseModel):
+    """A copy of a model's catalogue entry, from which a lost catalogue is rebuilt."""
+
+    model: Model
+    history: list[Change] = []  # oldest first
+
+
+class Shelf:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def names(self) -> list[str]:
+        return sorted(filter(NAME.fullmatch, self._files.folders()))
+
+    def versions(self, name: str) -> list[int]:
+        """The numbers that have a file, whether or not they were published."""
+        stems = (file.removesuffix(".joblib") for file in self._files.listing(name))
+        return sorted(map(int, filter(NUMBER.fullmatch, stems)))
+
+    def write(self, name: str, version: int, data: bytes) -> int:
+        """Write a version's file, and return its checksum."""
+        self._files.write(_key(name, version), data)
+        return checksum(data)
+
+    def read(self, name: str, version: int, expected: int | None) -> bytes:
+        """A version's file, which must have the `expected` checksum if one is known."""
+        try:
+            data = self._files.read(_key(name, version))
+        except KeyError:
+            raise _damaged(name, version, "it is missing") from None
+        if expected not in (None, checksum(data)):
+            raise _damaged(name, version, "it has changed since it was written")
+        return data
+
+    def remove(self, name: str, version: int) -> None:
+        self._files.remove(_key(name, version))
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        data = manifest.model_dump_json(indent=1).encode()
+        self._files.write(f"{manifest.model.name}/aliases.json", data)
+
+    def read_manifest(self, name: str) -> Manifest | None:
+        try:
+            return Manifest.model_validate_json(self._files.read(f"{name}/aliases.json"))
+        except (KeyError, ValueError):
+            return None
+
+
+def checksum(data: bytes) -> int:
+    return zlib.crc32(data)
+
+
+def unpack(name: str, version: int, data: bytes) -> tuple[gmm.Detector, Origin]:
+    try:
+        document = Document.from_bytes(data)
+        return gmm.Detector.from_dict(document.detector), document.origin
+    except ValueError as error:
+        raise _damaged(name, version, str(error)) from error
+
+
+def _key(name: str, version: int) -> str:
+    return f"{name}/{version}.joblib"
+
+
+def _damaged(name: str, version: int, reason: str) -> DamagedModelError:
+    return DamagedModelError(
+        f"the file of {name}@{version} cannot be used: {reason}. "
+        "Copy it from a backup, roll back, or train again"
+    )
