@@ -1,0 +1,158 @@
+"""Where jobs are handed in, looked up, waited for and cancelled."""
+
+import asyncio
+import hashlib
+import re
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any, get_args
+
+from sqlalchemy import RowMapping
+
+from app.errors import ConflictError, NotFoundError, ServiceError, UnavailableError
+from app.jobs.runner import Runner
+from app.jobs.task import Task, upload_key
+from app.settings import Settings
+from app.store.files import INCOMING
+from app.store.names import Ref, check_name
+from app.store.queue import ACTIVE, Queue
+from app.usecases.orders import Order
+from app.usecases.versions import Versions
+from app.usecases.views import Job, JobStatus, Page, cursor, page
+
+POLL_SECONDS = 0.1  # for a job that ends in another process
+HISTORY_SECONDS = 30 * 86_400
+STRAY_SECONDS = 3600  # until a file that no job owns is taken for a crash's leftover
+
+
+class Jobs:
+    def __init__(self, versions: Versions, settings: Settings) -> None:
+        self._versions, self._store, self._settings = versions, versions.store, settings
+        self._queue = Queue(self._store.database, settings.max_queued_jobs, settings.job_lease)
+        self._runners: list[Runner] = []
+        self._waiters: dict[Callable[[], Any], str] = {}  # how to wake each, and for which job
+
+    def start(self) -> None:
+        for _ in range(self._settings.trainers):
+            self._runners.append(Runner(self._queue, self._settings, self._settle))
+            self._runners[-1].start()
+
+    def stop(self) -> None:
+        for runner in self._runners:
+            runner.stop()
+
+    def spool(self) -> AbstractContextManager[Path]:
+        """An empty file to write a request's body to, and then to `submit`."""
+        self._queue.check_room()
+        return self._store.files.draft()
+
+    def submit(self, order: Order, body: Path, idempotency_key: str | None = None) -> Job:
+        model = self._store.catalogue.model(order.name)
+        order.check(body, self._settings)
+        if order.kind == "update":
+            model.resolve(Ref.parse(order.ref).target)
+        key = fingerprint = None
+        if idempotency_key:
+            key = hashlib.sha256(f"{order.name} {idempotency_key}".encode()).hexdigest()
+            fingerprint = _fingerprint(order, body)
+
+        task = Task(order=order, size=body.stat().st_size, interventions=model.interventions)
+        new_id, id = uuid.uuid4().hex, None
+        self._store.files.move_in(body, upload_key(new_id))
+        try:
+            id = self._queue.add(new_id, order.name, task.model_dump(), key, fingerprint)
+        finally:
+            if id != new_id:
+                self._store.files.remove(upload_key(new_id))
+        for runner in self._runners:
+            runner.wake()
+        return self.get(id)
+
+    def get(self, id: str) -> Job:
+        job = _view(self._row(id))
+        if job.version is not None:
+            self._versions.registry.sync()  # whoever hears of a version here can score it here
+            with suppress(ServiceError):  # it may have been deleted since
+                job.model = self._versions.get(f"{job.name}@{job.version}")
+        return job
+
+    async def wait(self, id: str, timeout: float) -> Job:
+        """The job, once it has ended or `timeout` seconds have passed."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            loop.call_soon_threadsafe(ended.set)
+
+        deadline = loop.time() + timeout
+        self._waiters[wake] = id
+        try:
+            while not await asyncio.to_thread(self._clear_up, id) and loop.time() < deadline:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), POLL_SECONDS)
+                ended.clear()
+        finally:
+            del self._waiters[wake]
+        return await asyncio.to_thread(self.get, id)
+
+    def cancel(self, id: str) -> Job:
+        self._queue.cancel(self._row(id)["id"])
+        self._settle(id)
+        job = self.get(id)
+        if job.status != "cancelled":
+            raise ConflictError(f"the job has already {job.status}")
+        return job
+
+    def list(
+        self,
+        status: JobStatus | None = None,
+        name: str | None = None,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> Page[Job]:
+        filters = {"status": status, "name": name and check_name(name)}
+        rows = self._queue.page({k: v for k, v in filters.items() if v}, cursor(after), limit + 1)
+        return page({row["number"]: _view(row) for row in rows}, limit)
+
+    def counts(self) -> dict[str, int]:
+        return dict.fromkeys(get_args(JobStatus), 0) | self._queue.counts()
+
+    def sweep(self) -> None:
+        """Forget old jobs, and remove the rows that a crash left behind."""
+        self._queue.forget(time.time() - HISTORY_SECONDS)
+        for file, written_at in self._store.files.listing(INCOMING).items():
+            job = self._queue.get(file)
+            if job["status"] not in ACTIVE if job else written_at < time.time() - STRAY_SECONDS:
+                self._store.files.remove(upload_key(file))
+
+    def _row(self, id: str) -> RowMapping:
+        if re.fullmatch("[0-9a-f]{32}", id) and (row := self._queue.get(id)):
+            return row
+        raise NotFoundError(f"there is no job {id[:200]!r}")
+
+    def _clear_up(self, id: str) -> bool:
+        """Whether the job has ended. If so, its rows are removed."""
+        ended = self._row(id)["status"] not in ACTIVE
+        if ended:
+            with suppress(UnavailableError):  # left to `sweep`
+                self._store.files.remove(upload_key(id))
+        return ended
+
+    def _settle(self, id: str) -> None:
+        if self._clear_up(id):
+            for wake, awaited in self._waiters.copy().items():
+                if awaited == id:
+                    wake()
+
+
+def _view(row: RowMapping) -> Job:
+    return Job.model_validate({**row, **row["outcome"], "kind": row["task"]["order"]["kind"]})
+
+
+def _fingerprint(order: Order, body: Path) -> str:
+    with body.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(ascii((order.kind, order.ref, sorted(order.query.items()))).encode())
+    return digest.hexdigest()

@@ -1,0 +1,119 @@
+"""The trainer process: it runs one job after another, and dies with its parent."""
+
+import logging
+import math
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from time import monotonic
+
+import sqlalchemy as sa
+
+import gmm
+from app import logs, tables
+from app.errors import ConflictError, InvalidError, ServiceError
+from app.jobs.task import Task, upload_key
+from app.settings import Settings
+from app.store import queue
+from app.store.names import Ref
+from app.store.store import Store
+from app.usecases import training
+from app.usecases.rollout import publishing
+from app.usecases.views import Failure, Outcome, Progress
+
+logger = logging.getLogger("app.jobs.trainer")
+
+REPORT_SECONDS = 0.1
+
+
+class Attempt:
+    """One run of a job. The parent hears `Progress`, then a `Failure` or None."""
+
+    def __init__(
+        self, store: Store, settings: Settings, claim: queue.Claim, parent: Connection
+    ) -> None:
+        self._store, self._settings, self._claim, self._parent = store, settings, claim, parent
+        self._task = Task(**claim.task)
+        self._progress = Progress()
+        self._reported_at = -math.inf
+
+    def run(self) -> Failure | None:
+        try:
+            self._run()
+        except (ServiceError, gmm.GMMError) as error:
+            return Failure.of(error)
+        except MemoryError:
+            return Failure.of(InvalidError("the job needs more memory than the trainer can get"))
+        except Exception:
+            logger.exception("the trainer failed", extra={"job": self._claim.id})
+            return Failure.of(ServiceError("the trainer failed; the log has the cause"))
+        return None
+
+    def _run(self) -> None:
+        order, store, settings = self._task.order, self._store, self._settings
+        self._report("reading", 0, None)
+        use_case = training.train if order.kind == "train" else training.update
+        with self._body() as body:
+            upload = order.read(body, settings)
+            result = use_case(store, settings, Ref.parse(order.ref), upload, self._report)
+        if isinstance(result, tables.Preview):
+            with store.database.write() as connection:
+                return self._succeed(connection, Outcome(preview=result))
+        with publishing(
+            store, order.name, result, order.kind, self._task.interventions, settings.keep_versions
+        ) as (connection, outcome):
+            return self._succeed(connection, outcome)
+
+    @contextmanager
+    def _body(self) -> Iterator[Path]:
+        """Uploads are not flushed to disk, so a power cut may have lost one or cut it short."""
+        with ExitStack() as stack:
+            try:
+                path = stack.enter_context(self._store.files.local(upload_key(self._claim.id)))
+            except KeyError:
+                path = None
+            if path is None or path.stat().st_size != self._task.size:
+                raise ConflictError("the job's rows were lost: send them again")
+            yield path
+
+    def _report(self, stage: str, iteration: int, log_likelihood: float | None) -> None:
+        self._progress = Progress(stage=stage, iteration=iteration, log_likelihood=log_likelihood)
+        if monotonic() > self._reported_at + REPORT_SECONDS:
+            self._parent.send(self._progress)
+            self._reported_at = monotonic()
+
+    def _succeed(self, connection: sa.Connection, outcome: Outcome) -> None:
+        ending, progress = outcome.model_dump(mode="json"), self._progress.model_dump(mode="json")
+        if not queue.succeed(connection, self._claim, ending, progress):
+            raise ConflictError("the job was cancelled or taken over")
+
+
+def main() -> None:
+    # When to stop is the parent's decision, also if a signal is sent to all of its processes.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    parent = Connection(int(sys.argv[1]))
+    settings: Settings = parent.recv()
+    logs.configure(settings.log_level)
+    if settings.threads:
+        gmm.set_threads(settings.threads)
+    gmm.warm_up()
+    store = Store(settings)
+    while True:
+        parent.send(Attempt(store, settings, parent.recv(), parent).run())
+
+
+def _die_with_parent() -> None:
+    """The parent never writes to our input, which ends however the parent does."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        main()

@@ -1,0 +1,94 @@
+"""A request to train or update, its options, and the limits on the work that it may ask for."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from app import tables
+from app.errors import InvalidError
+from app.settings import Settings
+from app.store.names import Ref, check_name
+from gmm.options import DetectorOptions, Start
+from gmm.options import _Strict as Options
+
+Kind = Literal["train", "update"]
+Promote = Annotated[
+    Literal["auto"] | bool,
+    Field(description="Make the version live; auto does unless it departs sharply from that."),
+]
+
+
+class TrainOptions(DetectorOptions):
+    promote: Promote = "auto"
+    dry_run: bool = Field(default=False, description="Only report how the columns would be read.")
+
+
+class UpdateOptions(Options):
+    forgetting: float = Field(
+        default=0.0, ge=0, lt=1, description="Share of the old rows' weight that is dropped."
+    )
+    promote: Promote = "auto"
+
+
+class Order(BaseModel):
+    """All of a request but its body."""
+
+    kind: Kind
+    ref: str
+    content_type: str = ""
+    content_encoding: str = ""
+    query: dict[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        return check_name(self.ref) if self.kind == "train" else Ref.parse(self.ref).name
+
+    def read(self, body: Path | bytes, settings: Settings) -> tables.Upload:
+        return tables.read(
+            body, self.content_type, self.content_encoding, self.query, settings.limits
+        )
+
+    def check(self, body: Path, settings: Settings) -> None:
+        """Refuse what is wrong at a glance, so that the caller does not queue to hear it."""
+        options = self.read(b"", settings).options
+        if self.kind == "train":
+            check_work(TrainOptions.parse(options), settings)
+        else:
+            UpdateOptions.parse(options)
+
+
+def check_work(options: DetectorOptions, settings: Settings, n_features: int = 1) -> None:
+    candidates = _candidates(options)
+    check_size(max(candidates), n_features, options.covariance_type, settings)
+    iterations = options.n_init * options.max_iter * len(candidates)
+    if iterations > settings.max_iterations:
+        raise InvalidError(
+            "n_init × max_iter × the candidates for n_components is more than "
+            f"{settings.max_iterations:,} iterations (GMM_MAX_ITERATIONS)"
+        )
+
+
+def check_size(n_components: int, n_features: int, structure: str, settings: Settings) -> None:
+    if n_components > settings.max_components:
+        raise InvalidError(
+            f"n_components is more than {settings.max_components} (GMM_MAX_COMPONENTS)"
+        )
+    if n_features > settings.max_columns:
+        raise InvalidError(f"there are more than {settings.max_columns} features (GMM_MAX_COLUMNS)")
+    matrices = {"diag": 0, "spherical": 0, "tied": 1}.get(structure, n_components)
+    if (matrices * n_features + n_components) * n_features > settings.max_parameters:
+        raise InvalidError(
+            f"{n_components} components of {n_features} features have more than "
+            f"{settings.max_parameters:,} parameters (GMM_MAX_PARAMETERS): ask for fewer "
+            'components, or for covariance_type "diag"'
+        )
+
+
+def _candidates(options: DetectorOptions) -> list[int]:
+    """The numbers of components asked for. A search starts at 1, and bounds itself."""
+    if isinstance(options.init, Start):
+        return [len(options.init.weights)]
+    if isinstance(options.n_components, list):
+        return options.n_components
+    return [1 if options.n_components == "auto" else options.n_components]

@@ -1,0 +1,62 @@
+"""From an upload to a candidate version. This runs in a trainer process."""
+
+from collections.abc import Callable
+
+import gmm
+from app import tables
+from app.settings import Settings
+from app.store.documents import Origin
+from app.store.names import Ref
+from app.store.store import Store
+from app.usecases.orders import TrainOptions, UpdateOptions, check_size, check_work
+from app.usecases.rollout import Candidate, live_detector
+from gmm.options import Start
+
+Report = Callable[[str, int, float | None], None]
+
+
+def train(
+    store: Store, settings: Settings, ref: Ref, upload: tables.Upload, progress: Report
+) -> Candidate | tables.Preview:
+    options = TrainOptions.parse(upload.options)
+    table = upload.training()
+    check_work(options, settings, len(table.schema.features))
+    if options.dry_run:
+        return table.preview()
+    detector = gmm.Detector.fit(
+        table.points,
+        table.sample_weight,
+        schema=table.schema,
+        groups=table.groups,
+        progress=progress,
+        **options.model_dump(include=set(gmm.DetectorOptions.model_fields), exclude_unset=True),
+    )
+    mixture = detector.mixture
+    check_size(mixture.n_components, len(detector.features), mixture.covariance_type, settings)
+
+    live = live_detector(store, store.catalogue.model(ref.name))
+    # A start that the caller gave fixes the order of the components.
+    if live and live.features == detector.features and not isinstance(options.init, Start):
+        detector = detector.aligned_to(live)
+    ignored = {column.name: column.reason for column in table.ignored_columns}
+    origin = Origin(ignored_columns=ignored, warnings=table.warnings)
+    candidate = Candidate(detector, origin, options.promote)
+    candidate.review(live, table.points, table.sample_weight)
+    return candidate
+
+
+def update(
+    store: Store, settings: Settings, ref: Ref, upload: tables.Upload, progress: Report
+) -> Candidate:
+    """`ref` is resolved only now, so that updates that queued together build on each other."""
+    options = UpdateOptions.parse(upload.options)
+    model = store.catalogue.model(ref.name)
+    version = model.resolve(ref.target)
+    base, base_origin = store.read(model, version)
+    rows = upload.rows(base.schema)
+    detector = base.update(rows.points, rows.sample_weight, options.forgetting, progress)
+
+    origin = Origin(updated_from=version, ignored_columns=base_origin.ignored_columns)
+    candidate = Candidate(detector, origin, options.promote)
+    candidate.review(live_detector(store, model), rows.points, rows.sample_weight)
+    return candidate

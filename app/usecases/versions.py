@@ -1,0 +1,159 @@
+"""Listing, reading, aliasing, deleting, exporting and importing versions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+import gmm
+from app.errors import InvalidError
+from app.settings import Settings
+from app.store.catalogue import Edit
+from app.store.documents import Document, Origin
+from app.store.model import Change, Model
+from app.store.names import LIVE, Ref, check_alias, check_name
+from app.store.queue import abandon_jobs
+from app.store.registry import Registry
+from app.store.store import Store
+from app.usecases import rollout
+from app.usecases.orders import Promote, check_size
+from app.usecases.views import (
+    Aliases,
+    Imported,
+    ModelSummary,
+    ModelVersion,
+    Page,
+    VersionSummary,
+    cursor,
+    page,
+)
+
+
+@dataclass(frozen=True)
+class Versions:
+    store: Store
+    registry: Registry
+    settings: Settings
+
+    def list_models(self, after: str | None = None, limit: int = 100) -> Page[ModelSummary]:
+        models = self.store.catalogue.page(check_name(after) if after else "", limit + 1)
+        shown = {(m.name, m.aliases.get(LIVE, max(m.versions))): m for m in models}
+        found = {
+            name: ModelSummary(
+                name=name,
+                version=version,
+                aliases=shown[name, version].aliases,
+                n_versions=len(shown[name, version].versions),
+                **summary,
+            )
+            for (name, version), summary in self.store.catalogue.summaries(list(shown)).items()
+        }
+        return page(found, limit)
+
+    def list_versions(
+        self, name: str, after: str | None = None, limit: int = 100
+    ) -> Page[VersionSummary]:
+        model, start = self._model(name), cursor(after) or 0
+        keys = [(name, version) for version in sorted(model.versions) if version > start]
+        found = {
+            version: VersionSummary(
+                name=name, version=version, aliases=model.aliases_of(version), **summary
+            )
+            for (_, version), summary in self.store.catalogue.summaries(keys[: limit + 1]).items()
+        }
+        return page(found, limit)
+
+    def history(self, name: str, after: str | None = None, limit: int = 100) -> Page[Change]:
+        model = self._model(name)
+        return page(self.store.catalogue.history(model.name, cursor(after), limit + 1), limit)
+
+    def get(self, ref: str) -> ModelVersion:
+        loaded = self.registry.load(ref)
+        return ModelVersion.of(loaded, self.registry.model(loaded.name))
+
+    def delete(self, ref: str, everything: bool = False) -> None:
+        name, target = Ref.parse(ref)
+        if everything != (ref == name):
+            raise InvalidError(
+                f"delete one version as {name}@3, or the whole model as {name} with all=true"
+            )
+        with self._editing(name) as edit:
+            if everything:
+                edit.model.delete_all()
+                abandon_jobs(edit.connection, name)
+            else:
+                edit.model.delete(edit.model.resolve(target))
+
+    def set_alias(
+        self, name: str, alias: str, version: int, expected: int | None = None
+    ) -> Aliases:
+        check_alias(alias)
+        self._try_out(self._model(name), version)
+        with self._editing(name) as edit:
+            edit.model.expect(alias, expected)
+            edit.model.point(alias, version, "request")
+        return Aliases.of(edit.model)
+
+    def remove_alias(self, name: str, alias: str) -> None:
+        with self._editing(name) as edit:
+            edit.model.remove_alias(check_alias(alias))
+
+    def rollback(self, name: str, expected: int | None = None) -> Aliases:
+        if (model := self._model(name)).trail:
+            self._try_out(model, model.trail[-1])
+        with self._editing(name) as edit:
+            edit.model.require().expect(LIVE, expected)
+            edit.model.roll_back()
+        return Aliases.of(edit.model)
+
+    def export(self, ref: str) -> Document:
+        loaded = self.registry.load(ref)
+        return Document.of(loaded.detector, loaded.origin)
+
+    def import_(self, name: str, document: Any, promote: Promote = "auto") -> Imported:
+        model = self.store.catalogue.model(check_name(name))
+        candidate = rollout.Candidate(*self._unpack(document), promote)
+        # An export holds no rows, so the model's own draws stand in for them.
+        draws, _ = candidate.detector.sample(1000)
+        candidate.review(rollout.live_detector(self.store, model), draws, None)
+        with rollout.publishing(
+            self.store, name, candidate, "import", model.interventions, self.settings.keep_versions
+        ) as (_, outcome):
+            pass
+        self.registry.sync()
+        return Imported.of(
+            self.registry.load(f"{name}@{outcome.version}"),
+            self.registry.model(name),
+            promoted=outcome.promoted,
+            held_back=outcome.held_back,
+        )
+
+    def _unpack(self, document: Any) -> tuple[gmm.Detector, Origin]:
+        try:
+            export = Document.model_validate(document)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:5])
+            raise InvalidError(f"this is not an exported model ({'; '.join(faults)})") from None
+        detector = gmm.Detector.from_dict(export.detector)
+        mixture = detector.mixture
+        check_size(
+            mixture.n_components, len(detector.features), mixture.covariance_type, self.settings
+        )
+        origin = export.origin
+        return detector, Origin(ignored_columns=origin.ignored_columns, warnings=origin.warnings)
+
+    def _model(self, name: str) -> Model:
+        return self.store.catalogue.model(check_name(name)).require()
+
+    def _try_out(self, model: Model, version: int) -> None:
+        """Load a version before an alias moves to it, so that a damaged one takes no traffic."""
+        self.registry.load(f"{model.name}@{model.resolve(version)}")
+
+    @contextmanager
+    def _editing(self, name: str) -> Iterator[Edit]:
+        """An edit that this process serves as soon as it returns."""
+        with self.store.edit(check_name(name)) as edit:
+            yield edit
+        self.registry.sync()

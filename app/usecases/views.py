@@ -1,0 +1,164 @@
+"""What callers see of models, versions and jobs."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import islice
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field
+
+import gmm
+from app import tables
+from app.errors import InvalidError, ServiceError
+from app.store.documents import Document as Export
+from app.store.documents import Origin
+from app.store.model import Change, Model
+from app.store.names import LIVE, NUMBER
+from app.store.registry import Loaded
+from app.usecases.orders import Kind, Promote
+from gmm.options import CovarianceType
+
+__all__ = ["Change", "Export", "Promote"]
+
+T = TypeVar("T")
+JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(description="Pass this as `after` for the next page.")
+
+
+def page(found: Mapping[Any, T], limit: int) -> Page[T]:
+    """A page from up to `limit + 1` items by their cursors; an extra one means that more follow."""
+    shown = dict(islice(found.items(), limit))
+    more = len(found) > limit
+    return Page(items=list(shown.values()), next=str(list(shown)[-1]) if more else None)
+
+
+def cursor(after: str | None) -> int | None:
+    if after is not None and not NUMBER.fullmatch(after):
+        raise InvalidError("after must be the `next` of the previous page")
+    return None if after is None else int(after)
+
+
+class Summary(BaseModel):
+    """What the catalogue keeps of a version, so that lists read no files."""
+
+    created_at: datetime
+    features: list[str]
+    n_components: int
+    covariance_type: CovarianceType
+    n_rows: float
+    log_likelihood: float
+    false_alarm_rate: float
+
+    @staticmethod
+    def of(detector: gmm.Detector, origin: Origin) -> dict[str, Any]:
+        fields = {**dict(detector.describe()), "created_at": origin.created_at}
+        return Summary.model_validate(fields).model_dump(mode="json")
+
+
+class VersionSummary(Summary):
+    name: str
+    version: int
+    aliases: list[str]
+
+
+class Aliases(BaseModel):
+    name: str
+    version: int | None = Field(description="The live version.")
+    aliases: dict[str, int]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        return cls(name=model.name, version=model.aliases.get(LIVE), aliases=model.aliases)
+
+
+class ModelSummary(Summary):
+    """A model, described by its live version or, if it has none, by its newest."""
+
+    name: str
+    version: int
+    aliases: dict[str, int]
+    n_versions: int
+
+
+class ModelVersion(gmm.Description):
+    name: str
+    version: int
+    aliases: list[str]
+    created_at: datetime
+    updated_from: int | None = Field(description="The version that was updated to make this one.")
+    ignored_columns: list[tables.IgnoredColumn]
+
+    @classmethod
+    def of(cls, loaded: Loaded, model: Model, **more: Any) -> Self:
+        description, origin = loaded.detector.describe(), loaded.origin
+        fields = dict(description) | dict(origin)
+        fields["warnings"] = [*description.warnings, *origin.warnings]
+        fields["ignored_columns"] = [
+            {"name": name, "reason": reason} for name, reason in origin.ignored_columns.items()
+        ]
+        aliases = model.aliases_of(loaded.version)
+        return cls(name=loaded.name, version=loaded.version, aliases=aliases, **fields, **more)
+
+
+class Rollout(BaseModel):
+    promoted: bool = Field(default=False, description="Whether the version was made live.")
+    held_back: str | None = Field(default=None, description="Why not, if that was asked for.")
+
+
+class Imported(ModelVersion, Rollout):
+    """An imported version."""
+
+
+class Failure(BaseModel):
+    """Why a job failed, in the fields of a problem document."""
+
+    status: int
+    title: str
+    detail: str
+    row: int | None = None
+    column: str | None = None
+
+    @classmethod
+    def of(cls, error: ServiceError | gmm.GMMError) -> Self:
+        kind = type(error) if isinstance(error, ServiceError) else InvalidError
+        return cls(
+            status=kind.status,
+            title=kind.title,
+            detail=str(error).encode(errors="replace").decode(),
+            row=getattr(error, "row", None),
+            column=getattr(error, "column", None),
+        )
+
+
+class Progress(BaseModel):
+    stage: str | None = None
+    iteration: int | None = None
+    log_likelihood: float | None = None
+
+
+class Outcome(Rollout):
+    """How a job ended."""
+
+    error: Failure | None = None
+    version: int | None = Field(default=None, description="The version that the job made.")
+    warnings: list[str] = Field(default=[], description="From comparing it with the live one.")
+    preview: tables.Preview | None = Field(default=None, description="The answer to dry_run.")
+
+
+class Job(Outcome):
+    """A training or an update."""
+
+    id: str
+    kind: Kind
+    name: str
+    status: JobStatus
+    progress: Progress
+    model: ModelVersion | None = None
+    attempts: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
