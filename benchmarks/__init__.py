@@ -1,0 +1,1 @@
+"""Each module prints a Markdown table: `python -m benchmarks.NAME`."""
