@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: serve test lint lock
+.PHONY: serve test chaos lint lock
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+chaos: .venv/.dev
+	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check
