@@ -20,7 +20,6 @@ from app.errors import ConflictError, InvalidError, ServiceError
 from app.jobs.task import Task, upload_key
 from app.settings import Settings
 from app.store import queue
-from app.store.names import Ref
 from app.store.store import Store
 from app.usecases import training
 from app.usecases.rollout import publishing
@@ -59,8 +58,7 @@ class Attempt:
         self._report("reading", 0, None)
         use_case = training.train if order.kind == "train" else training.update
         with self._body() as body:
-            upload = order.read(body, settings)
-            result = use_case(store, settings, Ref.parse(order.ref), upload, self._report)
+            result = use_case(store, settings, order, body, self._report)
         if isinstance(result, tables.Preview):
             with store.database.write() as connection:
                 return self._succeed(connection, Outcome(preview=result))

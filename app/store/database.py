@@ -8,10 +8,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from app.errors import UnavailableError
-from app.store.files import disk_errors
+from app.store.files import SPARE_BYTES, disk_errors
 from app.store.schema import REVISION
 
-RESERVE_BYTES = 2**20
+RESERVE_BYTES = SPARE_BYTES // 2
 
 
 class Database:
@@ -78,6 +78,8 @@ class SQLite(Database):
     def write(self) -> Iterator[sa.Connection]:
         self._tend_reserve()
         with super().write() as connection:
+            # A short log, which is written over and over, keeps working on a full disk.
+            connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 64")
             yield connection
 
     def migrate(self) -> None:

@@ -1,6 +1,7 @@
 """Where bytes are kept, by key: a local folder here, or a bucket (`bucket.py`)."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -11,6 +12,7 @@ from app.errors import UnavailableError
 
 # No model's name starts with an underscore.
 INCOMING = "_incoming"  # uploads, and files that are still being written
+SPARE_BYTES = 2**20  # of the disk, which only the catalogue may use
 
 
 class Files(Protocol):
@@ -104,6 +106,8 @@ class Folder(Files):
 
     def move_in(self, draft: Path, key: str) -> None:
         with disk_errors():
+            if shutil.disk_usage(self._root).free < SPARE_BYTES:
+                raise UnavailableError("the model store's disk is full")
             draft.replace(self._root / key)
 
     def local(self, key: str) -> AbstractContextManager[Path]:

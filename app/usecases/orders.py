@@ -1,16 +1,20 @@
 """A request to train or update, its options, and the limits on the work that it may ask for."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from app import tables
-from app.errors import InvalidError
+from app.errors import InvalidError, TooLargeError
 from app.settings import Settings
 from app.store.names import Ref, check_name
 from gmm.options import DetectorOptions, Start
 from gmm.options import _Strict as Options
+
+GLANCE_BYTES = 2**18  # a larger body is parsed by the trainer alone, and holds up no scoring
 
 Kind = Literal["train", "update"]
 Promote = Annotated[
@@ -44,14 +48,16 @@ class Order(BaseModel):
     def name(self) -> str:
         return check_name(self.ref) if self.kind == "train" else Ref.parse(self.ref).name
 
-    def read(self, body: Path | bytes, settings: Settings) -> tables.Upload:
-        return tables.read(
-            body, self.content_type, self.content_encoding, self.query, settings.limits
-        )
+    def read(self, body: Path | bytes, limits: tables.Limits) -> tables.Upload:
+        return tables.read(body, self.content_type, self.content_encoding, self.query, limits)
 
     def check(self, body: Path, settings: Settings) -> None:
         """Refuse what is wrong at a glance, so that the caller does not queue to hear it."""
-        options = self.read(b"", settings).options
+        limits = replace(settings.limits, max_bytes=GLANCE_BYTES)
+        options = self.read(b"", limits).options
+        if body.stat().st_size <= GLANCE_BYTES:
+            with suppress(TooLargeError):  # once decompressed
+                options = self.read(body, limits).options
         if self.kind == "train":
             check_work(TrainOptions.parse(options), settings)
         else:

@@ -1,6 +1,7 @@
 """From an upload to a candidate version. This runs in a trainer process."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import gmm
 from app import tables
@@ -8,7 +9,7 @@ from app.settings import Settings
 from app.store.documents import Origin
 from app.store.names import Ref
 from app.store.store import Store
-from app.usecases.orders import TrainOptions, UpdateOptions, check_size, check_work
+from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, check_work
 from app.usecases.rollout import Candidate, live_detector
 from gmm.options import Start
 
@@ -16,10 +17,11 @@ Report = Callable[[str, int, float | None], None]
 
 
 def train(
-    store: Store, settings: Settings, ref: Ref, upload: tables.Upload, progress: Report
+    store: Store, settings: Settings, order: Order, body: Path, progress: Report
 ) -> Candidate | tables.Preview:
-    options = TrainOptions.parse(upload.options)
-    table = upload.training()
+    upload = order.read(body, settings.limits)
+    options, table = TrainOptions.parse(upload.options), upload.training()
+    del upload  # the raw bytes may be larger than the table
     check_work(options, settings, len(table.schema.features))
     if options.dry_run:
         return table.preview()
@@ -34,7 +36,7 @@ def train(
     mixture = detector.mixture
     check_size(mixture.n_components, len(detector.features), mixture.covariance_type, settings)
 
-    live = live_detector(store, store.catalogue.model(ref.name))
+    live = live_detector(store, store.catalogue.model(order.name))
     # A start that the caller gave fixes the order of the components.
     if live and live.features == detector.features and not isinstance(options.init, Start):
         detector = detector.aligned_to(live)
@@ -46,12 +48,13 @@ def train(
 
 
 def update(
-    store: Store, settings: Settings, ref: Ref, upload: tables.Upload, progress: Report
+    store: Store, settings: Settings, order: Order, body: Path, progress: Report
 ) -> Candidate:
-    """`ref` is resolved only now, so that updates that queued together build on each other."""
+    """The ref is resolved only now, so that updates that queued together build on each other."""
+    upload = order.read(body, settings.limits)
     options = UpdateOptions.parse(upload.options)
-    model = store.catalogue.model(ref.name)
-    version = model.resolve(ref.target)
+    model = store.catalogue.model(order.name)
+    version = model.resolve(Ref.parse(order.ref).target)
     base, base_origin = store.read(model, version)
     rows = upload.rows(base.schema)
     detector = base.update(rows.points, rows.sample_weight, options.forgetting, progress)
