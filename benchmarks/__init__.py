@@ -1,1 +1,1 @@
-"""Each module prints a Markdown table: `python -m benchmarks.NAME`."""
+"""Benchmarks. Each module prints a Markdown table: `python -m benchmarks.NAME`."""

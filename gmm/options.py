@@ -26,7 +26,7 @@ def _plain(value: Any) -> Any:
     return value.to_dict() if hasattr(value, "covariances") and hasattr(value, "to_dict") else value
 
 
-class _Strict(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -49,7 +49,7 @@ class _Strict(BaseModel):
             raise OptionError("; ".join(lines)) from None
 
 
-class Start(_Strict):
+class Start(StrictModel):
     """A mixture at which EM starts, in scikit-learn's shapes."""
 
     weights: list[float]
@@ -61,7 +61,7 @@ class Start(_Strict):
     )
 
 
-class Prior(_Strict):
+class Prior(StrictModel):
     """A Dirichlet prior on the weights and a normal-inverse-Wishart prior on each component."""
 
     weight_concentration: float = Field(default=1.0, ge=1, le=1e12, description="1 is flat.")
@@ -74,7 +74,7 @@ class Prior(_Strict):
     )
 
 
-class FitOptions(_Strict):
+class FitOptions(StrictModel):
     """Options of `gmm.fit`."""
 
     n_components: Literal["auto"] | Count | Annotated[list[Count], Field(min_length=1)] = Field(
@@ -94,8 +94,8 @@ class FitOptions(_Strict):
     prior: Prior | None = Field(default=None, description="A conjugate prior, for a MAP fit.")
     n_init: Count = Field(default=1, description="Independent starts; the best one is kept.")
     max_iter: Count = Field(default=1000, description="Most iterations of the final run.")
-    tol: Amount = Field(
-        default=1e-6, description="Stop when less than this is left to gain, in nats a row."
+    tol: Literal["auto"] | Amount = Field(
+        default="auto", description="Stop when less than this is left to gain, in nats a row."
     )
     seed: int = Field(default=0, ge=0, lt=2**63, description="Seed of every random choice.")
     accelerate: bool = Field(default=True, description="false takes textbook EM steps.")
@@ -108,8 +108,12 @@ class DetectorOptions(FitOptions):
         default=0.01, description="Share of new normal rows that gets flagged."
     )
     contamination: float = Field(
-        default=0.0, ge=0, lt=0.5, description="Upper bound on the anomalous share of training rows."
+        default=0.0,
+        ge=0,
+        lt=0.5,
+        description="Upper bound on the anomalous share of training rows.",
     )
     transform: Literal["auto", "none"] | dict[str, TransformChoice] = Field(
-        default="auto", description="Log-like transform of skewed columns: auto, none, or by column."
+        default="auto",
+        description="Log-like transform of skewed columns: auto, none, or by column.",
     )

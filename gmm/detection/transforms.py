@@ -1,0 +1,159 @@
+"""Log-like transforms of skewed columns: y = asinh((x - origin) / scale).
+
+Far from the origin this is a logarithm; near it, a straight line that takes zeros and negative
+values in its stride.
+"""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gmm.arrays import Array, Floats, Integers
+from gmm.conditional import Conditionals
+from gmm.em import no_progress
+from gmm.errors import OptionError
+from gmm.fitting import Fitter
+from gmm.kernels import pointwise
+from gmm.options import DetectorOptions, FitOptions, Start
+from gmm.rows import Rows
+from gmm.schema import Schema
+
+_QUANTILES = 512  # that stand in for a column
+_STRONG_SKEW = 1.5
+_CLEAR_GAIN = 0.02  # nats a row
+_SCALES = 10.0 ** np.arange(-5, 0.1, 0.25)  # as shares of the column's spread
+
+
+@dataclass(frozen=True)
+class Transform:
+    origin: Annotated[float, Field(gt=-1e140, lt=1e140)]
+    scale: Annotated[float, Field(gt=1e-140, lt=1e140)]
+    kind: Literal["asinh"] = "asinh"
+
+
+@dataclass(frozen=True)
+class Transforms:
+    """Between callers' units and the mixture's."""
+
+    schema: Schema
+    by_feature: Mapping[str, Transform]
+
+    def forward(self, values: Array) -> tuple[Array, Floats | None]:
+        """The rows in the mixture's units, and the log-Jacobian if there is any transform."""
+        if not self.by_feature:
+            return values, None
+        values, log_jacobian = np.array(values, np.float64, order="C"), np.empty(len(values))
+        pointwise.stretch(values, self._columns, self._parameters, log_jacobian)
+        return values, log_jacobian
+
+    def backward(self, values: Floats, columns: Integers) -> Floats:
+        """Values of the given columns (broadcast against them) in callers' units."""
+        if not self.by_feature:
+            return values
+        origins, scales = self._by_column[:, columns]
+        return np.where(scales > 0, origins + scales * np.sinh(values.clip(-300, 300)), values)
+
+    def moments(self, cells: Conditionals) -> tuple[Floats, Floats]:
+        """The means and variances in callers' units of Gaussian cells in the mixture's."""
+        if not self.by_feature:
+            return cells.means, cells.variances
+        origins, scales = self._by_column[:, cells.columns, None]
+        centre, variance = cells.means.clip(-100, 100), cells.variances.clip(0, 50)
+        means = origins + scales * np.sinh(centre) * np.exp(variance / 2)
+        spreads = np.expm1(variance) * (np.cosh(2 * centre) * np.exp(variance) + 1) / 2
+        stretched = scales > 0
+        return (
+            np.where(stretched, means, cells.means),
+            np.where(stretched, np.minimum(scales * np.sqrt(spreads), 1e150) ** 2, cells.variances),
+        )
+
+    @functools.cached_property
+    def _columns(self) -> Integers:
+        return np.array([self.schema.features.index(name) for name in self.by_feature], np.int64)
+
+    @functools.cached_property
+    def _parameters(self) -> Floats:
+        return np.array(
+            [(each.origin, each.scale) for each in self.by_feature.values()], np.float64
+        )
+
+    @functools.cached_property
+    def _by_column(self) -> Floats:
+        table = np.zeros((2, len(self.schema.features)))
+        table[:, self._columns] = self._parameters.T
+        return table
+
+
+def choose(rows: Rows, options: DetectorOptions) -> Transforms:
+    """The transforms that the options ask for."""
+    schema, wanted = rows.schema, options.transform
+    numeric = [name for name in schema.features if name not in schema.levels]
+    if strangers := set(wanted if isinstance(wanted, dict) else ()) - set(numeric):
+        raise OptionError(f"transform names {min(strangers)!r}, which is not a numeric feature")
+    # A start or a prior is stated in the data's own units.
+    default = (
+        "none" if wanted == "none" or options.prior or isinstance(options.init, Start) else "auto"
+    )
+    chosen = {}
+    for name in numeric:
+        choice = wanted.get(name, default) if isinstance(wanted, dict) else default
+        if choice != "none":
+            cells = rows.values[:, schema.features.index(name)]
+            seen = abs(cells) < 1e100
+            if found := _fitted(cells[seen], rows.frequencies[seen], forced=choice == "log"):
+                chosen[name] = found
+    return Transforms(schema, chosen)
+
+
+def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
+    """The transform that makes a column most Gaussian, if it is forced or clearly helps."""
+    values, index = np.unique(cells, return_inverse=True)
+    if len(values) < (2 if forced else 8):
+        return None
+    counts = np.bincount(index, weights)
+    low, high = values[0], values[-1]
+    if (mode := counts.argmax()) >= 0 and counts[mode] > 0.1 * counts.sum() and len(values) > 50:
+        counts[mode] = np.median(counts)  # a point mass gets a component, whatever the transform
+    # Quantiles of the column with each tie spread up to its neighbours.
+    size = min(_QUANTILES, max(len(cells), len(values)))
+    edges = np.concatenate([[1.5 * low - values[1] / 2], (values[1:] + values[:-1]) / 2, [high]])
+    steps = np.concatenate([[0], counts.cumsum()]) / counts.sum()
+    levels = (np.arange(size) + 0.5) / size
+    x = (
+        np.interp(levels, steps, edges)
+        if len(values) < size
+        else values[steps.searchsorted(levels) - 1]
+    )
+    trim = 0 if forced else max(1, size // 200)
+    bulk = x[trim : size - trim]  # a few wild values are no evidence of skew
+    spread = bulk.std()
+    if not spread > 1e-100:
+        return None
+    skew = (((bulk - bulk.mean()) / spread) ** 3).mean()
+    if not forced and (abs(skew) < _STRONG_SKEW or len(cells) < 20):
+        return None
+
+    edge = x[0] if skew > 0 else x[-1]
+    near = abs((low if skew > 0 else high) - edge) < spread
+    origins = np.array([(low if skew > 0 else high) if near else edge, np.median(x)])
+    scales = _SCALES * spread
+    scales = scales[scales >= min(np.quantile(np.diff(values), 0.25), spread) * 0.999]
+    z = (bulk - origins[:, None, None]) / scales[:, None]
+    y, slopes = np.arcsinh(z), -np.log(np.hypot(z, 1) * scales[:, None]).mean(axis=2)
+    i, j = np.unravel_index((slopes - np.log(y.std(axis=2))).argmax(), slopes.shape)
+    gain = slopes[i, j] + _mixture_fit(y[i, j]) - _mixture_fit(bulk)
+    return Transform(float(origins[i]), float(scales[j])) if forced or gain > _CLEAR_GAIN else None
+
+
+def _mixture_fit(x: Floats) -> float:
+    """How well up to three Gaussians fit a sorted column, in nats a row by BIC.
+
+    This is the rival to beat: unequal clusters are skewed too, and need no transform.
+    """
+    rows = Rows(x[:, None], Schema.unnamed(1))
+    found = Fitter(rows, FitOptions(n_components=[1, 2, 3], tol=1e-4), no_progress).fit(rows)
+    return -found.bic / 2 / len(x)

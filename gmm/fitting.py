@@ -1,0 +1,221 @@
+"""`fit`: choose a start on a sample of the rows, then run EM on all of them."""
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from gmm import covariance, folds, threads
+from gmm.arrays import Integers
+from gmm.columns import Columns
+from gmm.covariance import Structure
+from gmm.em import Progress, State, iterate, no_progress
+from gmm.errors import DataError, OptionError
+from gmm.mixture import Mixture
+from gmm.options import FitOptions, Start, StartMethod
+from gmm.regularization import Regularizer
+from gmm.rows import Partitioned, Rows, as_partitioned
+from gmm.schema import Schema
+from gmm.search.moves import Search
+from gmm.selection import criteria, ladder
+from gmm.selection.ladder import Candidate
+
+MOST_COMPONENTS = 64  # where n_components="auto" stops
+
+
+@dataclass(frozen=True)
+class Fit:
+    mixture: Mixture
+    trace: list[float]  # the log-likelihood at the start of the final run and after each iteration
+    converged: bool
+    n_rows: float  # the total weight
+    regularization: float
+    candidates: list[Candidate]  # empty unless there was a choice
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.trace[-1]
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.trace) - 1
+
+    @property
+    def bic(self) -> float:
+        return criteria.bic(self.log_likelihood, self.mixture.n_parameters, self.n_rows)
+
+    @property
+    def aic(self) -> float:
+        return criteria.aic(self.log_likelihood, self.mixture.n_parameters)
+
+
+def fit(
+    X: Any,
+    sample_weight: Any = None,
+    *,
+    schema: Schema | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Fit:
+    """Fit a mixture to the rows of X, in which NaN is a missing cell. See `FitOptions`."""
+    settings = FitOptions.parse(options)
+    data = as_partitioned(X, schema, sample_weight)
+    with threads.serial_blas():
+        sample = data.draw(sample_size(settings), settings.seed)
+        return Fitter(sample, settings, progress or no_progress).fit(data)
+
+
+def sample_size(options: FitOptions) -> int:
+    """Enough rows to show every component that the search is to find."""
+    if options.n_components == "auto":
+        return 65_536
+    return max(16_384, 512 * int(np.max(options.n_components)))
+
+
+class Fitter:
+    """Fits mixtures with one set of options, searching on one sample."""
+
+    def __init__(self, sample: Rows, options: FitOptions, progress: Progress, **tuning: float):
+        self.options, self.progress = options, progress
+        self.rng = np.random.default_rng(options.seed)
+        self.columns = Columns.of(sample)
+        self.sample = folds.shuffled(sample, self.columns, self.rng)
+        self.regularizer = Regularizer(
+            self.columns, options.regularization, options.prior, **tuning
+        )
+        self.stage, self._moves = "search", itertools.count(1)
+        named = isinstance(options.init, str) and options.init != "auto"
+        self._method = cast(StartMethod, options.init) if named else None
+
+    def fit(self, data: Partitioned) -> Fit:
+        """Search on the sample, then converge on `data`, which it was drawn from."""
+        options = self.options
+        if isinstance(options.init, Start):
+            return self.converge(self._given(options.init), data)
+        sizes, structures = self._sizes(), self._structures()
+        rows = self.sample[: sample_size(options)]
+        found, candidates = None, list[Candidate]()
+        if isinstance(sizes, int) or len(sizes) * len(structures) > 1:
+            judge = criteria.Judge(options.criterion, rows, self.columns)
+            found, candidates = ladder.select(judge, self.searcher, structures, sizes, self._method)
+            sizes, structures = [found.n_components], [found.structure]
+
+        search = self.searcher(rows, structures[0])
+        states = [search.improved(search.settle(search.rows.statistics(found)), 1)] if found else []
+        while len(states) < options.n_init:
+            state = self._fresh(search, sizes[0])
+            states.append(state if self._method else search.improved(state))
+        start = max(states, key=search.merit).mixture
+        if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
+            start = search.settle(search.rows.statistics(start), steps=100, tol=1e-6).mixture
+        result = self.converge(start, data)
+        mixture = result.mixture.reordered(_by_mean(result.mixture))
+        return replace(result, mixture=mixture, candidates=candidates)
+
+    def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
+        """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
+        if isinstance(self.options.init, Start):
+            start = self._given(self.options.init)
+        else:
+            search = self.searcher(rows[: 1024 * k], structure)
+            start = self._fresh(
+                search, min(k, folds.count_distinct(search.rows, self.columns))
+            ).mixture
+        return self._search(rows, structure).settle(rows.statistics(start), tol=1e-3).mixture
+
+    def searcher(self, rows: Rows, structure: Structure) -> Search:
+        return self._search(self.columns.dequantized(rows, self.rng), structure)
+
+    def _search(self, rows: Rows, structure: Structure) -> Search:
+        """A search always keeps a little regularisation, so that no trial collapses."""
+        strength = self.regularizer.strength or "auto"
+        regularizer = replace(self.regularizer, strength=strength, least_rows=0.01)
+        return Search(rows, structure, regularizer, self.rng, self._report)
+
+    def _fresh(self, search: Search, k: int) -> State:
+        state = (
+            search.started(self._method, k) if self._method else search.resized(search.single(), k)
+        )
+        return search.settle(state.statistics)
+
+    def _report(self, log_likelihood: float) -> None:
+        self.progress(self.stage, next(self._moves), log_likelihood)
+
+    def converge(self, start: Mixture, data: Partitioned) -> Fit:
+        """The final run."""
+        options, (n_rows, total) = self.options, data.size
+        regularizer = replace(self.regularizer, row_weight=min(1, total / n_rows))
+        if n_rows > len(self.sample) and regularizer.strength not in (0, "auto"):
+            regularizer = replace(regularizer, columns=self._measured(data))
+        statistics = data.statistics(start)
+        if not statistics.log_likelihood > -1e250:
+            raise DataError("some rows are too far from the others to fit; remove or correct them")
+        objective = regularizer.objective(statistics, start.structure)
+        strength = regularizer.share(statistics, start.structure)
+        state, trace = State.of(start, statistics, objective), [statistics.log_likelihood]
+        tol = min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6) if options.tol == "auto" else options.tol
+        steps, converged = iterate(state, data, objective, options.accelerate), False
+        while len(trace) <= options.max_iter and not converged:
+            state, _, remaining = next(steps)
+            converged = remaining < tol
+            trace.append(state.statistics.log_likelihood)
+            self.progress("fit", len(trace) - 1, trace[-1])
+        mixture = state.mixture.reordered(np.arange(start.n_components), data.schema)
+        return Fit(mixture, trace, bool(converged), total, strength, [])
+
+    def _measured(self, data: Partitioned) -> Columns:
+        """The columns, with variances from all rows rather than the sample."""
+        statistics = data.statistics(self.columns.independent(covariance.structure("diag")))
+        variances = np.maximum(statistics.scatter[0] / statistics.counts[0], self.columns.floor)
+        return replace(self.columns, variances=variances)
+
+    def _structures(self) -> list[Structure]:
+        name = self.options.covariance_type
+        if name != "auto":
+            return [covariance.structure(name)]
+        return list(covariance.STRUCTURES.values())[: 4 if len(self.columns.numeric) else 1]
+
+    def _sizes(self) -> list[int] | int:
+        """The numbers of components to try, or the most that an open search may reach."""
+        wanted, distinct = (
+            self.options.n_components,
+            folds.count_distinct(self.sample, self.columns),
+        )
+        if wanted == "auto":
+            return max(1, min(MOST_COMPONENTS, distinct, int(self.sample.size[1] / 5)))
+        sizes = sorted(set(wanted if isinstance(wanted, list) else [wanted]))
+        if sizes[0] > distinct:
+            raise DataError(
+                f"n_components is {sizes[0]}, but there are only {distinct} distinct rows; "
+                'lower it, or use "auto"'
+            )
+        return [k for k in sizes if k <= distinct]
+
+    def _given(self, start: Start) -> Mixture:
+        options = self.options
+        name = start.covariance_type or options.covariance_type
+        if name == "auto":
+            raise OptionError("init: a given mixture needs a covariance_type other than auto")
+        if "covariance_type" in options.model_fields_set and options.covariance_type != name:
+            raise OptionError(f"init is {name}, but covariance_type is {options.covariance_type}")
+        if options.n_components not in ("auto", len(start.weights), [len(start.weights)]):
+            raise OptionError(f"init has {len(start.weights)} components, unlike n_components")
+        try:
+            return Mixture(
+                start.weights,
+                start.means,
+                start.covariances,
+                name,
+                start.categories,
+                self.sample.schema,
+            )
+        except OptionError as error:
+            raise OptionError(f"init: {error}") from None
+
+
+def _by_mean(mixture: Mixture) -> Integers:
+    """The canonical order. Means that differ only by rounding tie, and the next column decides."""
+    scores = (mixture.means - mixture.means[0]) / np.sqrt(mixture.variances.min(axis=0))
+    keys = np.hstack([scores, *(-table for table in mixture.categories.values())])
+    return np.lexsort(keys.round(6).T[::-1])

@@ -1,0 +1,78 @@
+"""Order and divide rows so that related ones stay together."""
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.columns import Columns
+from gmm.rows import Rows
+
+
+def shuffled(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:
+    """The rows in a random order that depends on their values, not on how they arrived."""
+    return rows[np.argsort(_keys(rows, columns), kind="stable")[rng.permutation(len(rows))]]
+
+
+def count_distinct(rows: Rows, columns: Columns) -> int:
+    return len(np.unique(_keys(rows, columns)))
+
+
+def units(rows: Rows, columns: Columns) -> Integers:
+    """Number the independent units 0, 1, …: a group's rows are one, and so are copies of a row.
+
+    Equal rows are not copies where chance explains them, as in a table of a few categories:
+    holding out all of them would make a common row look new.
+    """
+    _, first, copies, counts = np.unique(_keys(rows, columns), True, True, True)
+    if len(first) < len(rows):
+        natural = _ordinary(rows, columns, first, np.bincount(copies, rows.frequencies))[copies]
+        copies = np.where(natural, len(counts) + np.arange(len(rows)), copies)
+    if rows.groups is not None:
+        labels = rows.groups.astype(str) if rows.groups.dtype == object else rows.groups
+        copies = _joined(copies, np.unique(labels, return_inverse=True, equal_nan=False)[1])
+    _, first, numbers = np.unique(copies, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[numbers]  # by first appearance
+
+
+def divided(rows: Rows, columns: Columns, n: int) -> tuple[Rows, Integers, Integers]:
+    """Deal shuffled rows into at most n folds: the rows, each one's fold, and each one's unit."""
+    if rows.weights is not None:  # a row that stands for many ordinary ones goes to every fold
+        everyone = np.arange(len(rows))
+        heavy = (rows.weights >= n) & _ordinary(rows, columns, everyone, rows.weights)
+        pieces = np.where(heavy, n, 1)
+        rows = rows.weighted(rows.weights / pieces)[np.repeat(everyone, pieces)]
+    unit = units(rows, columns)
+    return rows, unit % n, unit
+
+
+def _keys(rows: Rows, columns: Columns) -> Floats:
+    """One number a row, equal for equal rows, whose order does not depend on units."""
+    values = rows.values.copy()
+    values[:, columns.numeric] -= columns.means
+    values[:, columns.numeric] /= np.sqrt(columns.variances)
+    values[np.isnan(values)] = -np.pi
+    values *= np.random.default_rng(0).uniform(1, 2, values.shape[1])
+    keys: Floats = values.sum(axis=1)
+    return keys
+
+
+def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Floats) -> np.ndarray:
+    """Whether a new row may well equal each of the `distinct` rows, seen `counts` times."""
+    weights, total = rows.frequencies, rows.size[1]
+    common = (counts >= 0.01 * total) & (counts >= 10 * np.median(counts))
+    if not columns.on_grid.all():
+        return common
+    expected = np.full(len(distinct), total)
+    for cells in rows.values.T:
+        codes = np.unique(cells, return_inverse=True)[1]
+        expected *= np.bincount(codes, weights)[codes[distinct]] / total
+    return common | (expected >= 0.5)
+
+
+def _joined(first: Integers, second: Integers) -> Integers:
+    """Labels for the finest partition in which rows that share either label stay together."""
+    from scipy.sparse import coo_array, csgraph
+
+    second = second + first.max() + 1
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
+    labels: Integers = csgraph.connected_components(links, directed=False)[1][first]
+    return labels

@@ -1,0 +1,170 @@
+"""The arithmetic of one tile without gaps: distances, responsibilities and moments."""
+
+from gmm.arrays import Floats, Integers
+from gmm.kernels.jit import inner
+from gmm.kernels.layout import padded
+from gmm.kernels.simd import (
+    NARROW,
+    WIDE,
+    exceeds,
+    exp,
+    fma,
+    gather,
+    larger,
+    load,
+    load_wide,
+    log,
+    sqrt,
+    store,
+    total,
+    zeros,
+    zeros_wide,
+)
+
+FARTHEST = -1e300  # the lowest log-density
+NEGLIGIBLE = 1e-14  # smaller responsibilities add nothing to the moments
+
+
+@inner
+def log_joint(
+    values: Floats, n: int, k: int, means: Floats, whiteners: Floats, offset: float, joint: Floats
+) -> None:
+    """joint[k] = offset - |whitener (x - mean)|² / 2, four rows of the triangle at a time."""
+    d = means.shape[1]
+    w = min(k, len(whiteners) - 1)
+    for t in range(0, n, WIDE):
+        distance = zeros_wide()
+        if whiteners.shape[1] == 1:
+            for j in range(d):
+                z = (load_wide(values, (j, t)) - means[k, j]) * whiteners[w, 0, j]
+                distance = fma(z, z, distance)
+        else:
+            for i in range(0, d, 4):
+                z0 = z1 = z2 = z3 = zeros_wide()
+                for j in range(min(i + 4, d)):
+                    x = load_wide(values, (j, t)) - means[k, j]
+                    z0 = fma(x, whiteners[w, i, j], z0)
+                    z1 = fma(x, whiteners[w, i + 1, j], z1)
+                    z2 = fma(x, whiteners[w, i + 2, j], z2)
+                    z3 = fma(x, whiteners[w, i + 3, j], z3)
+                distance = fma(z0, z0, fma(z1, z1, fma(z2, z2, fma(z3, z3, distance))))
+        store(joint, (k, t), larger(fma(distance, -0.5, offset), FARTHEST))
+
+
+@inner
+def normalize(joint: Floats, n: int) -> None:
+    """Turn log joint densities into responsibilities, with the log-density in the last line."""
+    n_components = len(joint) - 1
+    for t in range(0, n, NARROW):
+        top = load(joint, (0, t))
+        for k in range(1, n_components):
+            top = larger(load(joint, (k, t)), top)
+        mass = zeros()
+        for k in range(n_components):
+            share = exp(load(joint, (k, t)) - top)
+            store(joint, (k, t), share)
+            mass += share
+        store(joint, (n_components, t), top + log(mass))
+        scale = 1.0 / mass
+        for k in range(n_components):
+            store(joint, (k, t), load(joint, (k, t)) * scale)
+
+
+@inner
+def dot(joint: Floats, n: int, k: int, weights: Floats) -> float:
+    result = zeros()
+    for t in range(0, n, NARROW):
+        result = fma(load(joint, (k, t)), load(weights, (0, t)), result)
+    return float(total(result))
+
+
+@inner
+def weigh(joint: Floats, n: int, k: int, weights: Floats) -> int:
+    """Multiply component k's responsibilities by the row weights; count the rows that matter."""
+    active = zeros()
+    for t in range(0, padded(n, WIDE), NARROW):
+        share = load(joint, (k, t))
+        share = share * exceeds(share, NEGLIGIBLE) * load(weights, (0, t))
+        store(joint, (k, t), share)
+        active += exceeds(share, 0.0)
+    return int(total(active))
+
+
+@inner
+def add_diagonal_moments(
+    values: Floats, n: int, k: int, means: Floats, joint: Floats, moments: Floats
+) -> None:
+    """moments[k, 0] gathers squares; moments[k, 1] gathers sums and, last, the count."""
+    d = means.shape[1]
+    for j in range(d):
+        sums = squares = zeros_wide()
+        for t in range(0, n, WIDE):
+            x = load_wide(values, (j, t)) - means[k, j]
+            weighted = x * load_wide(joint, (k, t))
+            sums += weighted
+            squares = fma(weighted, x, squares)
+        moments[k, 0, j] += total(squares)
+        moments[k, 1, j] += total(sums)
+    count = zeros()
+    for t in range(0, n, NARROW):
+        count += load(joint, (k, t))
+    moments[k, 1, d] += total(count)
+
+
+@inner
+def centre(values: Floats, n: int, k: int, means: Floats, joint: Floats, out: Floats) -> None:
+    """out = √responsibility × (x - mean, 1), whose Gram matrix holds all of the moments."""
+    d = means.shape[1]
+    for t in range(0, n, WIDE):
+        root = sqrt(load_wide(joint, (k, t)))
+        store(out, (d, t), root)
+        for j in range(d):
+            store(out, (j, t), (load_wide(values, (j, t)) - means[k, j]) * root)
+
+
+@inner
+def centre_active(
+    values: Floats, n: int, k: int, means: Floats, joint: Floats, out: Floats, rows: Integers
+) -> int:
+    """As `centre`, keeping only the rows with weight. Returns their number."""
+    d = means.shape[1]
+    m = 0
+    for t in range(n):
+        rows[m] = t
+        out[d, m] = joint[k, t]
+        m += joint[k, t] > 0
+    for t in range(m, padded(m, NARROW)):
+        rows[t] = 0
+        out[d, t] = 0.0
+    for t in range(0, m, NARROW):
+        store(out, (d, t), sqrt(load(out, (d, t))))
+    for j in range(d):
+        mean = means[k, j]
+        for t in range(0, m, NARROW):
+            store(out, (j, t), (gather(values, j, rows, t) - mean) * load(out, (d, t)))
+    return m
+
+
+@inner
+def add_gram(x: Floats, n: int, k: int, moments: Floats) -> None:
+    """Add the lower triangle of x xᵀ to moments[k], in 3 × 3 register tiles."""
+    for i in range(0, len(x), 3):
+        for j in range(0, i + 1, 3):
+            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = zeros()
+            for t in range(0, n, NARROW):
+                b0, b1, b2 = load(x, (j, t)), load(x, (j + 1, t)), load(x, (j + 2, t))
+                a = load(x, (i, t))
+                s00, s01, s02 = fma(a, b0, s00), fma(a, b1, s01), fma(a, b2, s02)
+                a = load(x, (i + 1, t))
+                s10, s11, s12 = fma(a, b0, s10), fma(a, b1, s11), fma(a, b2, s12)
+                a = load(x, (i + 2, t))
+                s20, s21, s22 = fma(a, b0, s20), fma(a, b1, s21), fma(a, b2, s22)
+            moments[k, i, j] += total(s00)
+            moments[k, i, j + 1] += total(s01)
+            moments[k, i, j + 2] += total(s02)
+            moments[k, i + 1, j] += total(s10)
+            moments[k, i + 1, j + 1] += total(s11)
+            moments[k, i + 1, j + 2] += total(s12)
+            moments[k, i + 2, j] += total(s20)
+            moments[k, i + 2, j + 1] += total(s21)
+            moments[k, i + 2, j + 2] += total(s22)

@@ -1,0 +1,139 @@
+"""Missing cells, handled through the precision matrix P with vectors running along components.
+
+Given a row's other cells, its m missing ones have covariance C = inv(P[m, m]) and mean
+μ[m] - C P[m, :] (x - μ). With that mean filled in, the dense kernels apply, and the marginal
+density differs from theirs by a factor |2πC|^½. A row costs O(m d + m³), whatever its pattern.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.kernels.jit import inner
+from gmm.kernels.layout import padded
+from gmm.kernels.simd import NARROW, fma, larger, load, log, store, zeros
+
+
+class Gaps(NamedTuple):
+    """The missing numeric cells of a tile, row by row."""
+
+    starts: Integers  # (rows + 1,) each row's first cell
+    rows: Integers  # (cells,)
+    columns: Integers  # (cells,)
+    means: Floats  # (cells, K padded) conditional means
+    variances: Floats  # (cells, K padded) conditional variances
+    corrections: Floats  # (rows, K padded) log |2πC|^½
+    block: Floats  # (most cells in a row + 1, the same, NARROW) room for one C and one vector
+
+
+@inner
+def find_gaps(values: Floats, n: int, n_cells: int, n_components: int) -> Gaps:
+    starts = np.empty(n + 1, np.int64)
+    rows, columns = np.empty(n_cells + 1, np.int64), np.empty(n_cells + 1, np.int64)
+    cell = most = 0
+    for t in range(n):
+        starts[t] = cell
+        for j in range(len(values)):
+            rows[cell], columns[cell] = t, j
+            cell += math.isnan(values[j, t])
+        most = max(most, cell - starts[t])
+    starts[n] = cell
+    width = padded(n_components, NARROW)
+    means, variances = np.empty((n_cells, width)), np.empty((n_cells, width))
+    block = np.empty((most + 1, most + 1, NARROW))
+    return Gaps(starts, rows, columns, means, variances, np.empty((n, width)), block)
+
+
+@inner
+def invert(precisions: Floats, k: int, columns: Integers, first: int, m: int, c: Floats) -> None:
+    """Leave C in the lower triangle of c, and log |P[m, m]| in c[m, m], by sweeping -P[m, m]."""
+    diagonal = len(precisions) == 1
+    for a in range(m):
+        for b in range(a if diagonal else 0, a + 1):
+            i = 0 if diagonal else columns[first + a]
+            store(c, (a, b, 0), load(precisions, (i, columns[first + b], k)) * -1.0)
+    log_determinant = zeros()
+    for p in range(m):
+        pivot = larger(load(c, (p, p, 0)) * -1.0, 1e-300)
+        log_determinant += log(pivot)
+        inverse = 1.0 / pivot
+        if not diagonal and m > 1:
+            for a in range(m):
+                store(c, (m, a, 0), load(c, (max(a, p), min(a, p), 0)))
+            for a in range(m):
+                factor = load(c, (m, a, 0)) * inverse
+                for b in range(a + 1):
+                    store(c, (a, b, 0), fma(factor, load(c, (m, b, 0)), load(c, (a, b, 0))))
+                store(c, (a, m, 0), factor)
+            for a in range(m):
+                store(c, (max(a, p), min(a, p), 0), load(c, (a, m, 0)))
+        store(c, (p, p, 0), inverse)
+    store(c, (m, m, 0), log_determinant)
+
+
+@inner
+def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: Gaps) -> None:
+    """Work out the conditional distribution of every missing cell under every component."""
+    n_components, d = means.shape
+    starts, columns, c = gaps.starts, gaps.columns, gaps.block
+    fills, variances, corrections = gaps.means, gaps.variances, gaps.corrections
+    diagonal = len(precisions) == 1
+    centres, centred = np.empty((d, NARROW)), np.empty((d, NARROW))
+    for k in range(0, n_components, NARROW):
+        for j in range(d):
+            for lane in range(NARROW):
+                centres[j, lane] = means[min(k + lane, n_components - 1), j]
+        for t in range(n):
+            first, m = starts[t], starts[t + 1] - starts[t]
+            if m == 0:
+                store(corrections, (t, k), zeros())
+                continue
+            invert(precisions, k, columns, first, m, c)
+            correction = fma(load(c, (m, m, 0)), -0.5, 0.5 * m * math.log(2 * math.pi))
+            store(corrections, (t, k), correction)
+            if not diagonal:
+                for j in range(d):
+                    store(centred, (j, 0), values[j, t] - load(centres, (j, 0)))
+                for a in range(m):
+                    store(centred, (columns[first + a], 0), zeros())
+                for a in range(m):
+                    i, pull = columns[first + a], zeros()
+                    for j in range(d):
+                        pull = fma(load(precisions, (i, j, k)), load(centred, (j, 0)), pull)
+                    store(c, (m, a, 0), pull)
+            for a in range(m):
+                shift = zeros()
+                for b in range(0 if diagonal else m):
+                    shift = fma(load(c, (max(a, b), min(a, b), 0)), load(c, (m, b, 0)), shift)
+                store(fills, (first + a, k), load(centres, (columns[first + a], 0)) - shift)
+                store(variances, (first + a, k), load(c, (a, a, 0)))
+
+
+@inner
+def fill(values: Floats, k: int, rows: Integers, columns: Integers, means: Floats) -> None:
+    """Write component k's conditional means into the gaps."""
+    for cell in range(len(means)):
+        values[columns[cell], rows[cell]] = means[cell, k]
+
+
+@inner
+def add_uncertainty(joint: Floats, n: int, precisions: Floats, gaps: Gaps, out: Floats) -> None:
+    """Add each row's responsibility × C to `out`, which is shaped like the precisions."""
+    n_components = len(joint) - 1
+    starts, columns, c = gaps.starts, gaps.columns, gaps.block
+    diagonal = len(precisions) == 1
+    shares = np.zeros((n, out.shape[2]))
+    for k in range(n_components):
+        for t in range(n):
+            shares[t, k] = joint[k, t]
+    for k in range(0, n_components, NARROW):
+        for t in range(n):
+            first, m = starts[t], starts[t + 1] - starts[t]
+            if m:
+                invert(precisions, k, columns, first, m, c)
+            for a in range(m):
+                for b in range(a if diagonal else 0, a + 1):
+                    at = (0 if diagonal else columns[first + a], columns[first + b], k)
+                    store(out, at, fma(load(shares, (t, k)), load(c, (a, b, 0)), load(out, at)))

@@ -1,0 +1,64 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# No fastmath: it makes NaN checks lie and lets the order of sums vary.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Numba's disk cache misses edits to a callee in another file, so entries are named after all files.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+_compilers: list[Callable[[], object]] = []
+
+
+def floats(ndim: int, layout: str = "C") -> Any:
+    return types.Array(types.float64, ndim, layout)
+
+
+def integers() -> Any:
+    return types.Array(types.int64, 1, "C")
+
+
+def inner(function: F) -> F:
+    """Compile `function` for use by other kernels."""
+    return cast(F, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def entry(*signature: Any) -> Callable[[F], F]:
+    """Compile a function that Python calls, on first use.
+
+    Calls skip Numba's type dispatch, which costs more than scoring a row, so the caller must pass
+    exactly the types in `signature`.
+    """
+
+    def decorate(function: F) -> F:
+        function.__qualname__ += f"_{_DIGEST}"
+
+        @functools.cache
+        def compiled() -> Any:
+            dispatcher = numba.njit(function, **_OPTIONS)
+            with contextlib.suppress(RuntimeError):  # no folder is writable: compile each time
+                dispatcher.enable_caching()
+            return dispatcher.compile(signature)
+
+        _compilers.append(compiled)
+        return cast(F, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+
+    return decorate
+
+
+def warm_up() -> None:
+    """Compile every kernel, or load it from the disk cache, so that no later call waits."""
+    for compile_kernel in _compilers:
+        compile_kernel()

@@ -1,0 +1,173 @@
+"""Passes over rows: one E-step a tile, whose results are returned or summed.
+
+Each pass returns the number of missing cells that it met, or one of the codes below.
+"""
+
+import math
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.kernels import dense
+from gmm.kernels.gaps import Gaps, add_uncertainty, condition, fill, find_gaps
+from gmm.kernels.jit import entry, floats, inner
+from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, Tile, new_tile, padded, scratch
+
+INFINITE = -1
+NEEDS_PRECISIONS = -2
+ROWS = floats(2, "A")
+
+
+@inner
+def transpose(rows: Floats, columns: Integers, values: Floats) -> int:
+    """Copy the numeric columns into the tile. Returns the number of NaNs, or INFINITE."""
+    missing = 0
+    for j in range(len(values)):
+        column = columns[j]
+        for t in range(len(rows)):
+            values[j, t] = rows[t, column]
+        unusual = 0
+        for t in range(len(rows)):
+            unusual += not abs(values[j, t]) <= LIMIT
+            missing += math.isnan(values[j, t])
+        for t in range(len(rows) if unusual else 0):
+            if abs(values[j, t]) > LIMIT:
+                if math.isinf(values[j, t]):
+                    return INFINITE
+                values[j, t] = math.copysign(LIMIT, values[j, t])
+    return missing
+
+
+@inner
+def find_levels(rows: Floats, columns: Integers, d: int) -> Integers:
+    """Each categorical cell's line in the table of levels; -1 where it is missing."""
+    c = (len(columns) - d) // 2
+    levels = np.empty((len(rows), c), np.int64)
+    for i in range(c):
+        first, unseen = columns[d + c + i], columns[d + c + i + 1] - 1
+        for t in range(len(rows)):
+            code = rows[t, columns[d + i]]
+            known = 0 <= code < unseen - first and code == np.floor(code)
+            levels[t, i] = first + int(code) if known else -1 if math.isnan(code) else unseen
+    return levels
+
+
+@inner
+def expect(rows: Floats, model: Packed, tile: Tile) -> tuple[int, Gaps, Integers]:
+    """Leave the responsibilities and log-densities of at most TILE rows in `tile.joint`."""
+    n, (n_components, d) = len(rows), model.means.shape
+    values, joint, log_levels = tile.values, tile.joint, model.log_levels
+    missing = transpose(rows, model.columns, values)
+    gaps = find_gaps(values, n if missing > 0 else 0, max(missing, 0), n_components)
+    levels = find_levels(rows, model.columns, d)
+    if missing < 0 or (missing and not model.precisions.size):
+        return missing if missing < 0 else NEEDS_PRECISIONS, gaps, levels
+    if missing:
+        condition(values, n, model.means, model.precisions, gaps)
+    for k in range(n_components):
+        fill(values, k, gaps.rows, gaps.columns, gaps.means)
+        dense.log_joint(values, n, k, model.means, model.whiteners, model.offsets[k], joint)
+        for t in range(len(gaps.corrections)):
+            joint[k, t] += gaps.corrections[t, k]
+    for i in range(levels.shape[1]):
+        for t in range(n):
+            missing += levels[t, i] < 0
+            for k in range(n_components if levels[t, i] >= 0 else 0):
+                joint[k, t] += log_levels[levels[t, i], k]
+    dense.normalize(joint, n)
+    return missing, gaps, levels
+
+
+@entry(ROWS, PACKED, floats(1), floats(2), floats(3))
+def score(
+    rows: Floats, model: Packed, log_density: Floats, responsibilities: Floats, cells: Floats
+) -> int:
+    """Score each row. `cells`, unless empty, takes the three arrays of `Gaps` for each gap."""
+    n_components = len(model.means)
+    tile = new_tile(model, len(rows))
+    joint = tile.joint
+    missing = cell = 0
+    for start in range(0, len(rows), TILE):
+        part = rows[start : start + TILE]
+        found, gaps, _ = expect(part, model, tile)
+        if found < 0:
+            return found
+        missing += found
+        for t in range(len(part)):
+            log_density[start + t] = joint[n_components, t]
+        for k in range(responsibilities.shape[1]):
+            for t in range(len(part)):
+                responsibilities[start + t, k] = joint[k, t]
+        for i in range(len(gaps.means) if len(cells) else 0):
+            for k in range(n_components):
+                cells[cell, 0, k], cells[cell, 1, k] = gaps.means[i, k], gaps.variances[i, k]
+                cells[cell, 2, k] = gaps.corrections[gaps.rows[i], k]
+            cell += 1
+    return missing
+
+
+@entry(ROWS, PACKED, floats(1, "A"), floats(3), floats(2), floats(1))
+def accumulate(
+    rows: Floats,
+    model: Packed,
+    weights: Floats,
+    moments: Floats,
+    level_counts: Floats,
+    log_likelihood: Floats,
+) -> int:
+    """Write the rows' sufficient statistics to the last three arguments; no weights means all 1.
+
+    `moments[k]` is Σ r (x - μ, 1)(x - μ, 1)ᵀ, padded to a multiple of 3. For
+    a diagonal model it has two lines: that matrix's diagonal, and its last line.
+    """
+    n_components, d = model.means.shape
+    means, precisions = model.means, model.precisions
+    moments.fill(0.0)
+    level_counts.fill(0.0)
+    log_likelihood.fill(0.0)
+    tile = new_tile(model, len(rows))
+    values, joint = tile
+    weight, centred = scratch(1, len(rows)), scratch(padded(d + 1, 3), len(rows))
+    active_rows = np.empty(TILE + 1, np.int64)
+    uncertainty = np.zeros(precisions.shape)
+    missing = 0
+    for start in range(0, len(rows), TILE):
+        part = rows[start : start + TILE]
+        n = len(part)
+        found, gaps, levels = expect(part, model, tile)
+        if found < 0:
+            return found
+        missing += found
+        for t in range(weight.shape[1]):
+            weight[0, t] = t < n
+        for t in range(n if len(weights) else 0):
+            weight[0, t] = weights[start + t]
+        log_likelihood[0] += dense.dot(joint, n, n_components, weight)
+        for k in range(n_components):
+            active = dense.weigh(joint, n, k, weight)
+            if not active:
+                continue
+            fill(values, k, gaps.rows, gaps.columns, gaps.means)
+            if model.whiteners.shape[1] == 1:
+                dense.add_diagonal_moments(values, n, k, means, joint, moments)
+            elif d >= 8 and active * (d + 12) < n * d:  # gathering a row costs ~12 Gram columns
+                m = dense.centre_active(values, n, k, means, joint, centred, active_rows)
+                dense.add_gram(centred, m, k, moments)
+            else:
+                dense.centre(values, n, k, means, joint, centred)
+                dense.add_gram(centred, n, k, moments)
+        if len(gaps.means):
+            add_uncertainty(joint, n, precisions, gaps, uncertainty)
+        for i in range(levels.shape[1]):
+            for t in range(n):
+                for k in range(n_components if levels[t, i] >= 0 else 0):
+                    level_counts[levels[t, i], k] += joint[k, t]
+    for i in range(len(uncertainty)):
+        for j in range(uncertainty.shape[1]):
+            for k in range(n_components):
+                moments[k, i, j] += uncertainty[i, j, k]
+    for k in range(0 if model.whiteners.shape[1] == 1 else n_components):
+        for i in range(d):
+            for j in range(i):
+                moments[k, j, i] = moments[k, i, j]
+    return missing

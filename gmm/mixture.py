@@ -1,0 +1,312 @@
+"""A Gaussian mixture as an immutable value."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmm import conditional, covariance, threads
+from gmm.arrays import Array, Floats, Integers
+from gmm.errors import CollapseError, OptionError
+from gmm.kernels import passes
+from gmm.kernels.layout import LIMIT, Packed
+from gmm.kernels.simd import NARROW
+from gmm.schema import Schema, refuse_infinity
+
+_FLOAT64 = np.dtype(np.float64)
+_NO_CELLS = np.empty((0, 0, 0))
+
+
+class Scores(NamedTuple):
+    log_density: Floats  # (n,)
+    responsibilities: Floats  # (n, K)
+
+
+class Mixture:
+    """K Gaussians over d numeric columns, each with a distribution for every categorical column.
+
+    Shapes are scikit-learn's: `weights` (K,), `means` (K, d), and `covariances` (K, d, d) for full,
+    (d, d) for tied, (K, d) for diag and (K,) for spherical. `categories` maps a column's position
+    in a row to its (K, levels + 1) probabilities, the last being that of an unseen level. A
+    `schema` names the columns, so that DataFrames are matched by name.
+    """
+
+    weights: Floats
+    means: Floats
+    covariances: Floats
+    categories: Mapping[int, Floats]
+    structure: covariance.Structure
+    blocks: Floats  # the covariances in the form that all structures share
+    log_determinants: Floats
+    _whiteners: Floats
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        covariance_type: str = "full",
+        categories: Mapping[int, ArrayLike] | None = None,
+        schema: Schema | None = None,
+    ) -> None:
+        if covariance_type not in covariance.STRUCTURES:
+            raise OptionError(f"covariance_type must be one of {', '.join(covariance.STRUCTURES)}")
+        structure = covariance.structure(covariance_type)
+        shares = _probabilities("weights", _parameter("weights", weights, (-1,)))
+        k = len(shares)
+        centres = _parameter("means", means, (k, -1))
+        d = centres.shape[1]
+        blocks = structure.to_blocks(
+            _parameter("covariances", covariances, structure.shape(k, d)), d
+        )
+        tables = {
+            int(j): _probabilities("categories", _parameter("categories", table, (k, -1)))
+            for j, table in (categories or {}).items()
+        }
+        if not d + len(tables) or not all(0 <= j < d + len(tables) for j in tables):
+            raise OptionError("means and categories must together cover columns 0, 1, …")
+        if not all(table.all() for table in tables.values()):
+            raise OptionError("categories must give every level some probability")
+        if blocks.ndim == 3:
+            scale = covariance.outer(np.sqrt(abs(covariance.variances(blocks))), blocks)
+            if (abs(blocks - blocks.mT) > 1e-6 * scale).any():
+                raise OptionError("covariances must be symmetric")
+        try:
+            self._assign(shares, centres, blocks, structure, dict(sorted(tables.items())))
+        except CollapseError:
+            raise OptionError("covariances must be positive definite") from None
+        if schema is not None:
+            expected = {j: table.shape[1] - 1 for j, table in self.categories.items()}
+            if len(schema.features) != self.n_columns or schema.n_levels != expected:
+                raise OptionError("the features and levels do not match the mixture's columns")
+            vars(self)["schema"] = schema
+
+    @classmethod
+    def assemble(
+        cls,
+        weights: Floats,
+        means: Floats,
+        blocks: Floats,
+        structure: covariance.Structure,
+        categories: Mapping[int, Floats],
+    ) -> Self:
+        """A mixture from arrays that the package itself computed, without copies or checks."""
+        mixture = cls.__new__(cls)
+        mixture._assign(weights, means, blocks, structure, categories)
+        return mixture
+
+    def _assign(
+        self,
+        weights: Floats,
+        means: Floats,
+        blocks: Floats,
+        structure: covariance.Structure,
+        categories: Mapping[int, Floats],
+    ) -> None:
+        whiteners, log_determinants = covariance.whiten(blocks)
+        if not math.isfinite(log_determinants.sum()):
+            raise CollapseError(
+                "a component's covariance is singular: a column is constant or repeats others, or "
+                'the component has too few distinct rows. Use regularization="auto" or a positive '
+                "number, or fewer components"
+            )
+        means, covariances = np.ascontiguousarray(means), structure.from_blocks(blocks)
+        for array in (weights, means, covariances, *categories.values()):
+            array.setflags(write=False)
+        vars(self).update(
+            weights=weights,
+            means=means,
+            covariances=covariances,
+            categories=categories,
+            structure=structure,
+            blocks=blocks,
+            log_determinants=log_determinants,
+            _whiteners=whiteners,
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Mixture is immutable; build a new one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the parameters travel; the kernels' layout depends on the receiving processor."""
+        parts = (self.weights, self.means, self.blocks, self.structure, self.categories)
+        return Mixture.assemble, parts, {"schema": self.schema}
+
+    def __repr__(self) -> str:
+        k, d = self.means.shape
+        return f"<Mixture of {k} {self.covariance_type} components in {d} dimensions>"
+
+    @property
+    def covariance_type(self) -> str:
+        return self.structure.name
+
+    @property
+    def n_components(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.means.shape[1]) + len(self.categories)
+
+    @property
+    def n_parameters(self) -> int:
+        k, d = self.means.shape
+        levels = sum(max(table.shape[1] - 2, 0) for table in self.categories.values())
+        return int(k - 1 + k * (d + levels) + self.structure.n_parameters(k, d))
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        names = Schema.unnamed(self.n_columns).features
+        sizes = {names[j]: table.shape[1] - 1 for j, table in self.categories.items()}
+        return Schema(names, {name: tuple(map(str, range(size))) for name, size in sizes.items()})
+
+    @property
+    def numeric(self) -> Integers:
+        """The positions in a row of the columns that `means` describes."""
+        return self._packed.columns[: self.means.shape[1]]
+
+    @property
+    def variances(self) -> Floats:
+        """Each component's variance in each numeric column, (K, d)."""
+        return np.broadcast_to(covariance.variances(self.blocks), self.means.shape)
+
+    @functools.cached_property
+    def precisions(self) -> Floats:
+        """The inverse covariances, as blocks."""
+        whiteners = self._whiteners
+        return whiteners[:, 0] ** 2 if self.structure.diagonal else whiteners.mT @ whiteners
+
+    def to_dict(self) -> dict[str, Any]:
+        """The constructor's arguments, but for the schema, as plain values."""
+        return {
+            "weights": self.weights.tolist(),
+            "means": self.means.tolist(),
+            "covariances": self.covariances.tolist(),
+            "covariance_type": self.covariance_type,
+            "categories": {str(j): table.tolist() for j, table in self.categories.items()},
+        }
+
+    def reordered(self, order: Integers, schema: Schema | None = None) -> "Mixture":
+        """The same distribution, with component `order[k]` as number k."""
+        blocks = self.blocks[order] if len(self.blocks) > 1 else self.blocks
+        categories = {j: table[order] for j, table in self.categories.items()}
+        result = self.assemble(
+            self.weights[order], self.means[order], blocks, self.structure, categories
+        )
+        vars(result)["schema"] = schema or self.schema
+        return result
+
+    def score(self, X: Any) -> Scores:
+        """Log-densities and responsibilities in one pass. Missing cells (NaN) are marginalised."""
+        log_density, responsibilities, _ = self.evaluate(self.matrix(X))
+        return Scores(log_density, responsibilities)
+
+    def matrix(self, X: Any) -> Array:
+        """Callers' rows as a matrix with this mixture's columns."""
+        if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.shape[1:] == self._row_shape:
+            return X
+        return self.schema.encode(X)
+
+    def evaluate(self, rows: Array, cells: Floats = _NO_CELLS) -> tuple[Floats, Floats, int]:
+        """`score` for a checked matrix, with the number of missing cells. See `passes.score`."""
+        n = len(rows)
+        log_density, shares = np.empty(n), np.empty((n, len(self.weights)))
+        if n <= self.block_size or len(cells):
+            return log_density, shares, self.run(passes.score, rows, 0, log_density, shares, cells)
+
+        def work(at: slice) -> int:
+            return self.run(passes.score, rows[at], at.start, log_density[at], shares[at], cells)
+
+        return log_density, shares, sum(threads.map_blocks(work, n, self.block_size))
+
+    def run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
+        """Run one of the passes over `rows` with this mixture; return how many cells are missing."""
+        if rows.dtype is not _FLOAT64:
+            rows = rows.astype(np.float64)
+        missing = kernel(rows, self._packed, *arguments)
+        if missing == passes.NEEDS_PRECISIONS:
+            missing = kernel(rows, self._packed_for_gaps, *arguments)
+        if missing == passes.INFINITE:
+            refuse_infinity(rows, self.schema.features, first_row)
+        return missing
+
+    def sample(self, n: int, seed: int | np.random.Generator = 0) -> tuple[Floats, Integers]:
+        """Draw n rows; returns them and the component that each came from."""
+        rng = np.random.default_rng(seed)
+        components = rng.choice(self.n_components, n, p=self.weights / self.weights.sum())
+        numbers = rng.standard_normal((n, self.means.shape[1]))
+        rows = np.empty((n, self.n_columns))
+        for k in range(self.n_components):
+            own = np.flatnonzero(components == k)
+            block = self.blocks[min(k, len(self.blocks) - 1)]
+            if self.structure.diagonal:
+                numbers[own] = self.means[k] + numbers[own] * np.sqrt(block)
+            else:
+                numbers[own] = self.means[k] + numbers[own] @ np.linalg.cholesky(block).T
+            for j, table in self.categories.items():
+                known = table[k, :-1]
+                rows[own, j] = rng.choice(len(known), len(own), p=known / known.sum())
+        rows[:, self.numeric] = numbers
+        return rows, components
+
+    def impute(self, X: Any) -> tuple[Floats, Floats]:
+        """Fill each missing cell with its conditional mean, or its likeliest level.
+
+        Returns the rows and each cell's standard deviation: 0 if observed, NaN for a filled level.
+        """
+        return conditional.impute(self, self.matrix(X))
+
+    @functools.cached_property
+    def block_size(self) -> int:
+        k, d = self.means.shape
+        return threads.block_size(k * (40 + d * (4 if self.structure.diagonal else d)))
+
+    @functools.cached_property
+    def _row_shape(self) -> tuple[int]:
+        return (self.n_columns,)
+
+    @functools.cached_property
+    def _packed(self) -> Packed:
+        k, d = self.means.shape
+        columns = [j for j in range(self.n_columns) if j not in self.categories]
+        columns += [*self.categories, 0]
+        log_levels = np.empty((0, k))
+        if tables := list(self.categories.values()):
+            columns += np.cumsum([table.shape[1] for table in tables]).tolist()
+            log_levels = np.ascontiguousarray(np.log(np.hstack(tables)).T)
+        log_weights = np.log(np.maximum(self.weights, 1e-300))
+        offsets = log_weights - 0.5 * (self.log_determinants + d * math.log(2 * math.pi))
+        positions = np.array(columns, np.int64)
+        return Packed(positions, self.means, self._whiteners, offsets, log_levels, _NO_CELLS)
+
+    @functools.cached_property
+    def _packed_for_gaps(self) -> Packed:
+        precisions = self.precisions[:, None] if self.structure.diagonal else self.precisions
+        lanes = np.arange(-(-self.n_components // NARROW) * NARROW).clip(max=len(precisions) - 1)
+        by_lane = np.ascontiguousarray(precisions[lanes].transpose(1, 2, 0))
+        return self._packed._replace(precisions=by_lane)
+
+
+def _parameter(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """A finite copy of `values` in `shape`, whose dimensions of size 1 may be left out."""
+    try:
+        array = np.array(values, np.float64, order="C")
+        shaped = array.reshape(shape)
+        if array.size and shaped.squeeze().shape != array.squeeze().shape:
+            raise ValueError
+    except (TypeError, ValueError):
+        wanted = str(shape).replace("-1", "any")
+        raise OptionError(f"{name} must be numbers in the shape {wanted}") from None
+    if not (abs(shaped) < (LIMIT**2 if name == "covariances" else LIMIT)).all():
+        raise OptionError(f"{name} must be finite")
+    return shaped
+
+
+def _probabilities(name: str, values: Floats) -> Floats:
+    sums = values.sum(axis=-1, keepdims=True)
+    if (values < 0).any() or (abs(sums - 1) > 1e-4).any():
+        raise OptionError(f"{name} must be probabilities that sum to 1")
+    return values if (abs(sums - 1) < 1e-12).all() else values / sums

@@ -1,0 +1,1 @@
+"""Finding a good start for EM, for a given number of components."""

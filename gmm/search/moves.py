@@ -1,0 +1,161 @@
+"""Find a good start for EM by splitting and merging components on a sample of the rows."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.covariance import Structure
+from gmm.em import State, iterate
+from gmm.mixture import Mixture
+from gmm.objective import Objective
+from gmm.options import StartMethod
+from gmm.regularization import Regularizer
+from gmm.rows import Rows
+from gmm.search import cuts, merges, starts
+from gmm.statistics import Statistics
+
+_ROWS_A_SPLIT = 2048
+_RACE = 4  # draws of a classic start; one alone too often sits near a saddle
+
+
+@dataclass(frozen=True)
+class Search:
+    """Moves between mixtures of one structure, on rows that are in random order."""
+
+    rows: Rows
+    structure: Structure
+    regularizer: Regularizer
+    rng: np.random.Generator
+    report: Callable[[float], None]
+
+    def single(self) -> State:
+        return self.settle(
+            self.rows.statistics(self.regularizer.columns.independent(self.structure))
+        )
+
+    def started(self, method: StartMethod, k: int) -> State:
+        """The best of a short race between a few starts of one kind."""
+        states = []
+        for _ in range(_RACE):
+            labels = starts.partition(method, self._points, self.rows.frequencies, k, self.rng)
+            states.append(self.settle(self._parted(self.rows, labels, k), steps=5))
+        return max(states, key=self.merit)
+
+    def resized(self, state: State, k: int) -> State:
+        """Grow or shrink to k components."""
+        while (size := state.mixture.n_components) < k:
+            state = self._grown(state, min(k - size, max(1, size * 2 // 3)))
+        while (size := state.mixture.n_components) > k:
+            state = self._shrunk(state, size - k)
+        return state
+
+    def improved(self, state: State, patience: int = 2) -> State:
+        """Add components where they help most and remove those that help least, while that pays."""
+        k = state.mixture.n_components
+        worthwhile = 1 + 2e-4 * self.rows.size[1]
+        while k > 1 and patience:
+            rival = self.resized(self._grown(state, -(-k // (2 + patience % 2))), k)
+            rival = self.settle(rival.statistics)
+            gain = self.merit(rival) - self.merit(state)
+            state = rival if gain > 0 else state
+            patience -= gain < worthwhile
+        return state
+
+    def settle(self, statistics: Statistics, steps: int = 20, tol: float = 3e-4) -> State:
+        """A short run of EM, from the M-step on `statistics`."""
+        objective = self._objective(statistics)
+        state = State.at(objective.maximize(statistics), self.rows, objective)
+        for state, gain, remaining in itertools.islice(
+            iterate(state, self.rows, objective, True), steps
+        ):  # noqa: B020
+            if min(gain, remaining) < tol:
+                break
+        self.report(state.statistics.log_likelihood)
+        return state
+
+    def merit(self, state: State) -> float:
+        return state.statistics.log_likelihood - float(self._handicaps(state.statistics).sum())
+
+    def _handicaps(self, statistics: Statistics) -> Floats:
+        """More than a component can gain by sitting on too few rows to have a shape."""
+        counts = statistics.counts
+        short = np.maximum(self._least_rows(len(counts)) - counts, 0)
+        handicaps: Floats = 10 * (counts + 1) * short
+        return handicaps
+
+    def _least_rows(self, k: int) -> float:
+        d = 1 if self.structure.name != "full" else len(self.regularizer.columns.numeric)
+        average = self.rows.size[1] / k
+        return min(d + 1.5 + min(6, average / 20), 0.8 * average)
+
+    def _objective(self, statistics: Statistics) -> Objective:
+        return self.regularizer.objective(statistics, self.structure)
+
+    @functools.cached_property
+    def _points(self) -> Floats:
+        return self.regularizer.columns.embed(self.rows.values)
+
+    def _parted(
+        self, rows: Rows, labels: Integers, k: int, about: Mixture | None = None
+    ) -> Statistics:
+        """The statistics of a hard partition."""
+        about = about or self.regularizer.columns.independent(self.structure)
+        return Statistics.stack([rows[labels == part].statistics(about) for part in range(k)])
+
+    def _grown(self, state: State, n: int) -> State:
+        """Split the n components that gain most by it."""
+        mixture, statistics = state.mixture, state.statistics
+        shares = mixture.evaluate(self.rows.values)[1]
+        # Drawing each row's component, unlike taking the likeliest, leaves a Gaussian Gaussian.
+        owners = (shares.cumsum(axis=1)[:, :-1] < self.rng.random((len(shares), 1))).sum(axis=1)
+        objective = self._objective(statistics)
+        within = np.sqrt(mixture.weights @ mixture.variances / self.regularizer.columns.variances)
+        scales = np.concatenate([within, np.ones(self._points.shape[1] - len(within))])
+        trials = [
+            self._split(state, k, np.flatnonzero(owners == k)[:_ROWS_A_SPLIT], scales, objective)
+            for k in range(mixture.n_components)
+        ]
+        chosen = set(np.argsort([-gain for gain, _ in trials], kind="stable")[:n].tolist())
+        parts = [halves if k in chosen else statistics[[k]] for k, (_, halves) in enumerate(trials)]
+        return self.settle(Statistics.stack(parts), steps=8, tol=2e-3)
+
+    def _split(
+        self, state: State, k: int, members: Integers, scales: Floats, objective: Objective
+    ) -> tuple[float, Statistics]:
+        """The best two components found for component k's rows, and what they gain."""
+        rows, whole = self.rows[members], state.statistics[[k]]
+        least = (
+            self._least_rows(state.mixture.n_components + 1) * len(self.rows) / self.rows.size[1]
+        )
+        options = []
+        if len(rows) > 1:
+            points = self._points[members] / scales
+            options = cuts.propose(
+                points, rows.frequencies, max(1, min(int(least + 0.9), len(rows) // 2)), self.rng
+            )
+        if not options:  # equal halves, the heaviest component's first
+            return -1e12 / (1 + whole.counts[0]), Statistics.stack([whole * 0.5, whole * 0.5])
+        parent = objective.maximize(whole)
+        racers = [
+            rows.statistics(objective.maximize(self._parted(rows, cut, 2, parent)))
+            for cut in options
+        ]
+        halves = max(racers, key=lambda racer: racer.log_likelihood)
+        for _ in range(2):
+            halves = rows.statistics(objective.maximize(halves))
+        factor = whole.counts[0] / rows.size[1]
+        gain = (halves.log_likelihood - rows.statistics(parent).log_likelihood) * factor
+        short = np.maximum(least - halves.counts * factor, 0)
+        return gain - 10 * float((halves.counts * factor + 1) @ short), halves * factor
+
+    def _shrunk(self, state: State, n: int) -> State:
+        """Merge at least one pair, and at most n."""
+        rows, statistics = self.rows, state.statistics
+        shares = state.mixture.evaluate(rows.values)[1]
+        bonus = self._handicaps(statistics)
+        pairs = merges.cheapest(state.mixture, statistics, shares, rows.frequencies, bonus, n)
+        return self.settle(merges.merge(statistics, pairs), steps=3, tol=2e-3)

@@ -1,0 +1,69 @@
+"""Run fixed blocks of rows on a thread pool."""
+
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from gmm.errors import OptionError
+from gmm.kernels.layout import TILE
+
+T = TypeVar("T")
+
+_BLOCK_WORK = 2**24  # multiply-adds, about a millisecond: enough to hide the hand-over
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Set this process's compute threads. None means `GMM_THREADS`, or else the CPU quota."""
+    global _chosen
+    if count is not None and count < 1:
+        raise OptionError(f"the number of threads must be at least 1, not {count}")
+    _chosen = count
+
+
+@functools.cache
+def _default_count() -> int:
+    return int(os.environ.get("GMM_THREADS") or joblib.cpu_count())
+
+
+@functools.cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(count, thread_name_prefix="gmm")
+
+
+_blas = functools.cache(ThreadpoolController)
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """BLAS threads only slow our small products down, and change their rounding."""
+    limit: AbstractContextManager[Any] = _blas().limit(limits=1, user_api="blas")
+    return limit
+
+
+def block_size(work_per_row: int) -> int:
+    """Rows a block. The thread count has no say, so it cannot change a sum."""
+    return TILE * max(4, _BLOCK_WORK // (work_per_row * TILE))
+
+
+def map_blocks(work: Callable[[slice], T], n_rows: int, size: int) -> Iterator[T]:
+    """Yield `work(block)` for each block in order, holding only a few results at a time."""
+    blocks = [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]
+    count = _chosen or _default_count()
+    if count == 1 or len(blocks) == 1:
+        yield from map(work, blocks)
+        return
+    pending: deque[Future[T]] = deque()
+    for block in blocks:
+        pending.append(_pool(count, os.getpid()).submit(work, block))
+        if len(pending) > 4 * count:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
