@@ -39,7 +39,8 @@ class Model(BaseModel):
 
     def resolve(self, target: int | str) -> int:
         """The version that a number or an alias stands for."""
-        version = self.require().aliases.get(target) if isinstance(target, str) else target
+        self.require()
+        version = self.aliases.get(target) if isinstance(target, str) else target
         if version is None or version not in self.versions:
             raise NotFoundError(
                 f"there is no {self.name}@{target}; "
