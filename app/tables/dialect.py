@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -18,6 +19,7 @@ _SAMPLE_LINES = 100
 _SAMPLE_CELLS = 2000
 # No leading zero and too short to lose digits: reading it as a float keeps all that it says.
 _PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]?\d+)?)?", re.A)
+_UNIT = re.compile(r"-*|\[\D.*\]|\(\D.*\)")
 NOT_UTF8 = "the CSV is not UTF-8 text; save it as UTF-8"
 
 
@@ -25,7 +27,7 @@ NOT_UTF8 = "the CSV is not UTF-8 text; save it as UTF-8"
 class Dialect:
     delimiter: str
     decimal: str | None  # None: no number in the sample shows it
-    skip_lines: int  # titles and the header
+    skip_lines: int  # titles, the header and a line of units
     names: tuple[str, ...] | None
     width: int  # cells in a line, which may end in empty ones that have no name
     plain: frozenset[int]  # the columns whose sampled cells are plain numbers
@@ -47,8 +49,11 @@ class _Line(NamedTuple):
         return sum(map(bool, self.cells)) + (not self.cells[0] and all(self.cells[1:]))
 
 
-def sniff(data: bytes, options: TableOptions) -> Dialect:
-    """The dialect of the file that begins with `data`; `SAMPLE_BYTES` of it are enough."""
+def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> Dialect:
+    """The dialect of the file that begins with `data`; `SAMPLE_BYTES` of it are enough.
+
+    A line that holds all the `expected` names is the header.
+    """
     try:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(data[:SAMPLE_BYTES])
     except UnicodeDecodeError:
@@ -64,10 +69,17 @@ def sniff(data: bytes, options: TableOptions) -> Dialect:
         raise DataError("there are no rows: the CSV is empty")
 
     width = _mode([len(line.cells) for line in lines[::-1]])
-    header = _find_header(lines, width) if options.header is not False else None
+    header = None
+    if options.header is not False:
+        named = (line for line in lines if expected and set(line.cells).issuperset(expected))
+        header = next(named, None) or _find_header(lines, width)
     if header is None and options.header:
         header = next(line for line in lines if len(line.cells) == width)
-    rows = [line.cells for line in lines if not header or line.end > header.end]
+    skip_lines = header.end if header else 0
+    body = [line for line in lines if line.end > skip_lines]
+    if header and body and all(map(_UNIT.fullmatch, body[0].cells)):
+        skip_lines = body.pop(0).end
+    rows = [line.cells for line in body]
     names = _names(header.cells, rows) if header else None
     width = max(width, len(names)) if names else len(rows[0])
     rows = rows[: _SAMPLE_CELLS // width + 1]
@@ -75,7 +87,7 @@ def sniff(data: bytes, options: TableOptions) -> Dialect:
     return Dialect(
         delimiter=delimiter,
         decimal=options.decimal or _find_decimal(rows, delimiter),
-        skip_lines=header.end if header else 0,
+        skip_lines=skip_lines,
         names=names,
         width=width,
         plain=frozenset(range(width)) - odd,
@@ -144,7 +156,9 @@ def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:
     wholes = {int(x) for _, column in numbered for x in column if re.fullmatch("[0-9]{1,9}", x)}
     if len(numbers) > 1 and all(a < b for a, b in pairwise([1899, *numbers, 2100])):
         return not any(1900 <= whole <= 2100 for whole in wholes)  # years, above no years
-    return numbers == [*range(len(numbers))] and len(below) >= 5 and not wholes
+    # pandas' 0, 1, 2 or a spectrum's wavelengths, above fractions.
+    rising = len(numbers) > 3 and numbers == sorted(set(numbers))
+    return (rising or numbers == [*range(len(numbers))]) and len(below) >= 5 and not wholes
 
 
 def _names(cells: list[str], rows: list[list[str]]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.tables.cells import ABSENT, fault, gaps_among, ragged, to_label
+from app.tables.cells import ABSENT, fault, fold, gaps_among, ragged, to_label
 from app.tables.columns import Column, Floats, Table, default_names, stack
 from app.tables.options import TableOptions
 from gmm.errors import DataError, OptionError
@@ -17,6 +17,7 @@ class Rows(NamedTuple):
     ids: list[Any] | None = None
     id_column: str | None = None
     sample_weight: Floats | None = None
+    columns: Sequence[Column] = ()  # the features as sent, where one is categorical
 
 
 def match(table: Table, schema: Schema, options: TableOptions, sample_weight: Any) -> Rows:
@@ -28,9 +29,11 @@ def match(table: Table, schema: Schema, options: TableOptions, sample_weight: An
     ]
     wanted = list(dict.fromkeys(positions + id_at + weight_at))
     columns = dict(zip(wanted, table.columns(names, wanted, text + id_at), strict=True))
-    points = encode([columns[at] for at in positions], schema)
+    features = [columns[at] for at in positions]
+    points = encode(features, schema)
     weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
-    return Rows(points, _ids(columns[id_at[0]]) if id_at else None, options.id_column, weights)
+    ids = _ids(columns[id_at[0]]) if id_at else None
+    return Rows(points, ids, options.id_column, weights, features if schema.levels else ())
 
 
 def column_names(table: Table, options: TableOptions) -> Sequence[str] | None:
@@ -77,7 +80,10 @@ def to_codes(column: Column, levels: Sequence[str]) -> Floats:
         codes.setdefault({"true": "1", "false": "0"}.get(label, label), code)  # in a numeric array
         codes[label] = code
     labels, positions = column.labels
-    return np.array([codes.get(label, len(levels)) for label in labels], np.float64)[positions]
+    if not codes.keys() >= set(labels):
+        alike = {fold(level): code for code, level in enumerate(levels)}
+        codes = {label: alike.get(fold(label), len(levels)) for label in labels} | codes
+    return np.array([codes[label] for label in labels], np.float64)[positions]
 
 
 def read_weights(columns: list[Column], sample_weight: Any, n_rows: int) -> Floats | None:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from app.errors import TooLargeError
 from gmm.errors import OptionError
-from gmm.options import _Strict as StrictModel
+from gmm.options import StrictModel
 
 MAX_OPTION_DEPTH = 8
 

@@ -1,7 +1,7 @@
 """Results, one entry a row, in the format that the caller accepts."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from app.tables import media
 from app.tables.arrays import write_npz
+from app.tables.columns import Column
 from gmm.schema import Schema
 
 # What a spreadsheet would run. A plain number such as -5 is safe, and stays as it is.
@@ -27,9 +28,16 @@ def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) 
 
 
 def write_points(
-    media_type: str, meta: Mapping[str, Any], schema: Schema, columns: Mapping[str, Any]
+    media_type: str,
+    meta: Mapping[str, Any],
+    schema: Schema,
+    columns: Mapping[str, Any],
+    sent: Sequence[Column] = (),
 ) -> bytes:
-    """Like `write`, where `points` and `std` have a column a feature and levels go by name."""
+    """Like `write`, where `points` and `std` have a column a feature and levels go by name.
+
+    An unseen level has no name in the schema: it is taken from the columns that were `sent`.
+    """
     meta = {**meta, "features": list(schema.features)}
     if media_type == media.NPZ:  # one array holds one type: categories stay codes, with their key
         levels = {f"levels/{name}": list(known) for name, known in schema.levels.items()}
@@ -39,6 +47,10 @@ def write_points(
         if known := schema.levels.get(name):
             codes = np.nan_to_num(cells[at], nan=len(known)).astype(np.intp)
             cells[at] = np.array([*known, None], object)[codes]
+            if sent:
+                labels, positions = sent[at].labels
+                unseen = codes == len(known)
+                cells[at][unseen] = np.array(labels, object)[positions[unseen]]
     if media_type == media.JSON:
         points = np.column_stack(cells).tolist() if schema.levels else columns["points"]
         return write(media_type, meta, {**columns, "points": points})

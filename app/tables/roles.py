@@ -40,7 +40,7 @@ _TIME_TEXT = re.compile(
     re.I,
 )
 _QUANTITY = re.compile(
-    r"(?:[^\w\s#]{1,2}|[A-Z]{3} |[a-z]+\.? ) ?[-+]?\d[\d.,]*|[-+]?\d[\d.,]*.{1,9}"
+    r"(?:[^\w\s#]{1,2}|[A-Z]{3} ) ?[-+]?\d[\d.,]*|[-+]?\d[\d.,]*+(?!st|nd|rd|th).{1,9}"
 )
 
 
@@ -128,7 +128,7 @@ def _role_of_whole_numbers(name: str, values: Floats) -> Role:
     if span == n - 1 and (n >= 8 or name == "index") and (abs(np.diff(values)) == 1).all():
         return Role.COUNTER if _is_sorted(values) else Role.NUMBER
     # Measurements this dense would have repeated themselves many times by chance.
-    dense = n - 1 <= span <= n * n / 30 or (name == "index" and _is_sorted(values))
+    dense = 0 < n - 1 <= span <= n * n / 30 or (name == "index" and _is_sorted(values))
     huge = values.min() > 2**53 and values.max() < 2**64
     return Role.IDENTIFIER if huge or (dense and len(np.unique(values)) == n) else Role.NUMBER
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from app.tables.cells import gaps_among
+from app.tables.cells import fold, gaps_among
 from app.tables.columns import Column, Floats, Indices, Table, default_names
 from app.tables.matching import column_names, encode, locate, read_weights
 from app.tables.options import TableOptions
@@ -140,7 +140,7 @@ def _role(column: Column, required: bool, alone: bool) -> Role:
             return Role.NUMBER
         return Role.CATEGORY if required else guess(column)
     except DataError as error:
-        remedy = "Fix the cell, or list the column in ignore or categorical"
+        remedy = "Leave out units and remarks, or list the column in ignore or categorical"
         raise DataError(f"{error}. {remedy}", error.row, error.column) from None
 
 
@@ -151,10 +151,16 @@ def _levels(column: Column) -> tuple[str, ...]:
             f"{MAX_LEVELS}; leave it out",
             column=column.name,
         )
-    labels, _ = column.labels
-    if not (levels := set(labels) - gaps_among(labels)):
+    labels, positions = column.labels
+    gaps, counts = gaps_among(labels), np.bincount(positions)
+    # Of several spellings the most common one is the level. In short codes, case counts: Aa, AA.
+    levels: dict[str, str] = {}
+    for _, label in sorted(zip(-counts, labels, strict=True)):
+        if label not in gaps:
+            levels.setdefault(fold(label) if len(label) > 2 else label, label)
+    if not levels:
         raise DataError(f"column {column.name!r} has no values; leave it out", column=column.name)
-    return tuple(sorted(levels))
+    return tuple(sorted(levels.values()))
 
 
 def _groups(column: Column) -> Indices:

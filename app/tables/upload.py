@@ -55,7 +55,7 @@ class Upload:
     def _open(self, expected: Sequence[str] | None, flat_is_row: bool) -> Table:
         points = self.points
         if isinstance(points, bytes):
-            return self._open_file(points)
+            return self._open_file(points, expected or ())
         if points is None:
             raise DataError('there are no rows: send them as {"points": [...]} or as a file')
         if not isinstance(points, list | np.ndarray) or getattr(points, "ndim", 1) == 0:
@@ -76,12 +76,12 @@ class Upload:
         self.limits.check_shape(0, table.width)
         return table
 
-    def _open_file(self, data: bytes) -> Table:
+    def _open_file(self, data: bytes, expected: Sequence[str]) -> Table:
         from app.tables.delimited import CsvTable
         from app.tables.frames import ParquetTable
 
         if self.media_type == media.CSV:
-            return CsvTable(data, sniff(data, self.table), self.limits)
+            return CsvTable(data, sniff(data, self.table, expected), self.limits)
         return ParquetTable(data, self.table.decimal, self.limits)
 
 
