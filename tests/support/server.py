@@ -5,7 +5,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -121,3 +122,22 @@ class Server:
         assert self.process.poll() is None, f"the service exited:\n{self.log}"
         with suppress(httpx.TransportError):
             return self.http.get("/readyz").is_success
+
+
+def problem(response, status):
+    """The problem document of a response that must have failed with `status`."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    document = response.json()
+    assert document["status"] == status
+    assert document["title"]
+    return document
+
+
+@contextmanager
+def unfinished_post(server, path, body, sent):
+    """Send only `sent` bytes of `body`. Yields the connection, to send more or get the response."""
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
+        headers = {**server.headers, "Content-Length": str(len(body))}
+        connection.request("POST", path, body[:sent], headers)
+        yield connection

@@ -1,0 +1,69 @@
+"""Counters that add up across the workers of one service.
+
+prometheus_client's multiprocess mode takes a lock and packs a record for each increment, which
+for one request costs more than scoring its point. Here each worker maps a table of numbers into
+memory and adds to it in place; whoever is scraped sums the tables of all.
+"""
+
+import hashlib
+import multiprocessing
+import os
+import tempfile
+import threading
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDTH = 24
+CAPACITY = 2048
+
+# The numbers come first, so that a reader who finds any of them set also finds the whole key.
+_ROW = np.dtype([("numbers", "f8", WIDTH), ("key", "S256")])
+
+Key = tuple[str, ...]
+
+
+def family_folder() -> Path:
+    """A folder that a supervisor and its workers can name alike, and nobody else can guess."""
+    inherited_secret = multiprocessing.current_process().authkey
+    digest = hashlib.sha256(inherited_secret).hexdigest()[:24]
+    return Path(tempfile.gettempdir(), f"gmm-metrics-{digest}")
+
+
+class Counters:
+    """Rows of `WIDTH` numbers by key. The tables of dead workers stay, so totals never fall."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        """Share with the other workers that use `folder`; without one, count alone."""
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._table = np.zeros(CAPACITY, _ROW)
+        self._rows: dict[Key, memoryview[float]] = {}
+        if folder:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            descriptor, path = tempfile.mkstemp(dir=folder)
+            with os.fdopen(descriptor, "wb") as file:
+                self._table.tofile(file)  # not sparse: a full disk must not fault a later write
+            self._table = np.memmap(path, _ROW)
+
+    def row(self, *key: str) -> "memoryview[float]":
+        """The numbers under `key`, to add to. Callers keep to `CAPACITY` keys."""
+        if key not in self._rows:
+            with self._lock:
+                if key not in self._rows:
+                    index = len(self._rows)
+                    self._table["key"][index] = "\t".join(key).encode()
+                    self._rows[key] = self._table["numbers"][index].data
+        return self._rows[key]
+
+    def totals(self) -> dict[Key, NDArray[np.float64]]:
+        tables = [self._table]
+        if self._folder:
+            tables = [np.fromfile(path, _ROW) for path in self._folder.iterdir()]
+        totals: dict[Key, NDArray[np.float64]] = defaultdict(lambda: np.zeros(WIDTH))
+        for table in tables:
+            for numbers, key in table[table["numbers"].any(axis=1)]:
+                totals[tuple(key.decode().split("\t"))] += numbers
+        return totals

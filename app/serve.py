@@ -1,0 +1,57 @@
+"""`gmm serve`: check the settings, then run the service under uvicorn."""
+
+import shutil
+import signal
+import sys
+
+import uvicorn
+from pydantic import ValidationError
+
+import gmm
+from app import logs
+from app.counters import family_folder
+from app.settings import Settings
+from app.web.access import is_loopback
+
+
+def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
+    """Serve until SIGTERM or Ctrl-C, then let the requests in progress finish."""
+    settings = _checked_settings(host)
+    logs.configure(settings.log_level)
+    # Once drained, uvicorn raises the signal again. That should be a clean exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if workers > 1:
+        gmm.warm_up()  # compile once, for the workers to load from disk
+    try:
+        uvicorn.run(
+            "app.main:app",
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than a load balancer keeps an idle connection
+            timeout_graceful_shutdown=settings.drain_timeout,
+            timeout_worker_healthcheck=60,  # parsing a large JSON body holds the GIL for seconds
+        )
+    finally:
+        if workers > 1:
+            shutil.rmtree(family_folder(), ignore_errors=True)
+
+
+def _checked_settings(host: str) -> Settings:
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        faults = (f"GMM_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+        sys.exit("\n".join(faults))
+    if not (settings.api_key or settings.score_key or is_loopback(host)):
+        sys.exit(
+            f"Serving on {host or 'every address'} needs a key. Set one, for example with\n"
+            '  export GMM_API_KEY="$(openssl rand -hex 32)"\n'
+            "or leave out --host to serve this machine only."
+        )
+    return settings

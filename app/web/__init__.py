@@ -1,0 +1,1 @@
+"""The HTTP transports: REST, the Open Inference Protocol and the pages."""

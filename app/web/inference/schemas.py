@@ -1,0 +1,81 @@
+"""The protocol's messages. Unknown fields are ignored, since clients add their own."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from app.usecases.scoring import Output
+from gmm.options import FalseAlarmRate
+
+
+class InputParameters(BaseModel):
+    binary_data_size: NonNegativeInt | None = None
+
+
+class Input(BaseModel):
+    name: str
+    datatype: str
+    shape: list[NonNegativeInt] = Field(min_length=1, max_length=2)
+    parameters: InputParameters | None = None
+    data: list[Any] | None = Field(default=None, description="Flat or nested, row by row.")
+
+
+class OutputParameters(BaseModel):
+    binary_data: bool | None = None
+
+
+class RequestedOutput(BaseModel):
+    name: Output
+    parameters: OutputParameters | None = None
+
+
+class InferParameters(BaseModel):
+    binary_data_output: bool = False
+    false_alarm_rate: FalseAlarmRate | None = None
+    explain: bool = False
+
+
+class InferRequest(BaseModel):
+    id: str | None = None
+    parameters: InferParameters | None = None
+    inputs: list[Input] = Field(
+        min_length=1, description="One [n, d] tensor of any name, or one a feature, named after it."
+    )
+    outputs: list[RequestedOutput] | None = None
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class OutputTensor(TensorMetadata):
+    data: list[float] | list[bool] | list[str]
+
+
+class InferResponse(BaseModel):
+    model_name: str
+    model_version: str
+    id: str | None = None
+    outputs: list[OutputTensor]
+
+
+class ServerMetadata(BaseModel):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class ModelMetadata(BaseModel):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+    parameters: dict[str, Any]
+
+
+class ModelReadiness(BaseModel):
+    name: str
+    ready: bool

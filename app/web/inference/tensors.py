@@ -1,0 +1,83 @@
+"""The protocol's tensors, in JSON or in the binary extension, to and from arrays."""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import InvalidError
+from app.web.inference.schemas import Input
+
+_DTYPES = {
+    "BOOL": np.dtype(bool),
+    "BYTES": np.dtype(object),
+    **{f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    **{f"INT{bits}": np.dtype(f"<i{bits // 8}") for bits in (8, 16, 32, 64)},
+    **{f"UINT{bits}": np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32, 64)},
+}
+_DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
+_LENGTH = struct.Struct("<I")
+
+
+def decode(inputs: list[Input], binary: memoryview) -> dict[str, NDArray[Any]]:
+    """Each input's array by name. `binary` holds the data of the binary ones, end to end."""
+    arrays = {}
+    for tensor in inputs:
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
+        try:
+            if tensor.name in arrays:
+                raise ValueError("it is given twice")
+            if tensor.datatype not in _DTYPES:
+                raise ValueError(f"its datatype must be one of {', '.join(_DTYPES)}")
+            if size is None:
+                values = _from_json(tensor)
+            else:
+                values, binary = _from_binary(tensor, binary[:size]), binary[size:]
+            nested_otherwise = values.ndim > 1 and list(values.shape) != tensor.shape
+            if values.size != math.prod(tensor.shape) or nested_otherwise:
+                raise ValueError(f"data shaped {list(values.shape)} do not fill {tensor.shape}")
+            arrays[tensor.name] = values.reshape(tensor.shape)
+        except (ValueError, TypeError, OverflowError, struct.error) as error:
+            raise InvalidError(f"Input {tensor.name!r} cannot be read: {error}.") from None
+    if len(binary):
+        raise InvalidError(f"The last {len(binary)} bytes of the body belong to no input.")
+    return arrays
+
+
+def encode(name: str, array: NDArray[Any], as_binary: bool) -> tuple[dict[str, Any], bytes]:
+    """An output's JSON part and its binary part."""
+    tensor: dict[str, Any] = {
+        "name": name,
+        "datatype": _DATATYPES[array.dtype],
+        "shape": array.shape,
+    }
+    is_text = array.dtype == object
+    if not as_binary:
+        return tensor | {"data": array.tolist() if is_text else array.ravel()}, b""
+    if is_text:
+        data = b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, array))
+    else:
+        data = array.tobytes()
+    return tensor | {"parameters": {"binary_data_size": len(data)}}, data
+
+
+def _from_json(tensor: Input) -> NDArray[Any]:
+    if tensor.data is None:
+        raise ValueError("it has neither data nor a binary_data_size")
+    # Numbers are read as they are written, not rounded to the declared type. null becomes NaN.
+    return np.array(tensor.data, object if tensor.datatype in ("BYTES", "BOOL") else np.float64)
+
+
+def _from_binary(tensor: Input, data: memoryview) -> NDArray[Any]:
+    if tensor.datatype != "BYTES":
+        return np.frombuffer(data, _DTYPES[tensor.datatype])
+    texts, end = [], 0
+    while end < len(data):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(data, end)[0]
+        texts.append(str(data[start:end], "utf-8"))
+    if end > len(data):
+        raise ValueError("its last string is cut short")
+    return np.array(texts, object)

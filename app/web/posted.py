@@ -1,0 +1,62 @@
+"""The body and options of a request, received once and read as rows or as a JSON document."""
+
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from starlette.requests import ClientDisconnect, Request
+
+from app import tables
+from app.errors import InvalidError, TooLargeError
+
+_LIGHT_BYTES = 512 * 1024
+
+
+class Posted(NamedTuple):
+    body: bytes
+    headers: dict[bytes, bytes]
+    query: dict[str, Any]
+    limits: tables.Limits
+
+    @property
+    def is_light(self) -> bool:
+        """Whether reading takes a millisecond or so: a short body of plain JSON or npy."""
+        return len(self.body) <= _LIGHT_BYTES and self.body.startswith((b"{", b"\x93NUMPY"))
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    def upload(self) -> tables.Upload:
+        media_type, encoding = self.header(b"content-type"), self.header(b"content-encoding")
+        return tables.read(self.body, media_type, encoding, self.query, self.limits)
+
+    def decompressed(self) -> bytes:
+        return tables.decompress(self.body, self.header(b"content-encoding"), self.limits)
+
+    def document(self) -> dict[str, Any]:
+        """A JSON object, whatever the Content-Type says. An empty body is an empty object."""
+        document = tables.loads(self.decompressed() or b"{}")
+        if not isinstance(document, dict):
+            raise InvalidError("The body must be a JSON object.")
+        return document
+
+    def options(self) -> dict[str, Any]:
+        return self.query | self.document()
+
+
+async def receive(request: Request, limits: tables.Limits) -> Posted:
+    """Reads ASGI messages itself: `request.body()` has no limit, and is slow for short bodies."""
+    chunks, size, more = [], 0, True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size, more = size + len(chunks[-1]), message.get("more_body", False)
+        if size > limits.max_bytes:
+            raise TooLargeError(f"This route takes at most {limits.max_bytes:,} bytes.")
+    return Posted(b"".join(chunks), dict(request.scope["headers"]), query_of(request), limits)
+
+
+def query_of(request: Request) -> dict[str, Any]:
+    query = request.scope["query_string"].decode(errors="replace")
+    return tables.query_options(parse_qsl(query, keep_blank_values=True)) if query else {}

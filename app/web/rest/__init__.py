@@ -1,0 +1,1 @@
+"""The REST API under /v1, with health and metrics."""

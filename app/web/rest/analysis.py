@@ -1,0 +1,109 @@
+"""Imputation, sampling, drift and comparison."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app import tables
+from app.store.registry import Loaded
+from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
+from app.usecases.scoring import Columns
+from app.web import openapi
+from app.web.context import Current
+from app.web.parameters import Ref
+from app.web.posted import receive
+from app.web.rest import examples, schemas
+from gmm.options import StrictModel
+
+router = APIRouter(prefix="/v1/models/{ref}", tags=["Analysis"])
+
+
+@router.post(
+    "/impute",
+    response_model=schemas.Imputed,
+    responses=openapi.TABLE_REPLIES,
+    openapi_extra=openapi.takes_rows(schemas.Rows, gaps=examples.GAPS),
+)
+async def impute(request: Request, ref: Ref, context: Current) -> Response:
+    """Fill each missing cell with its mean given the rest of its row."""
+    posted, model = await receive(request, context.batch_limits), await context.model(ref)
+
+    def answer() -> Response:
+        upload = posted.upload()
+        StrictModel.parse(upload.options)  # there are none, so any is a mistake
+        rows = upload.rows(model.detector.schema)
+        ids = {} if rows.ids is None else {"id": rows.ids}
+        return _points(request, model, ids | context.analyst.impute(model, rows.points), rows)
+
+    return await context.compute(answer)
+
+
+@router.post(
+    "/sample",
+    response_model=schemas.Sampled,
+    responses=openapi.TABLE_REPLIES,
+    openapi_extra=openapi.takes_json(SampleOptions, five={"n": 5, "seed": 1}),
+)
+async def sample(request: Request, ref: Ref, context: Current) -> Response:
+    """Draw new rows from the model."""
+    posted, model = await receive(request, context.document_limits), await context.model(ref)
+    options = SampleOptions.parse(posted.options())
+    return await context.compute(
+        lambda: _points(request, model, context.analyst.sample(model, options))
+    )
+
+
+@router.post(
+    "/drift",
+    response_model=schemas.DriftReport,
+    openapi_extra=openapi.takes_rows(schemas.DriftRequest, batch=examples.ROWS),
+)
+async def drift(request: Request, ref: Ref, context: Current) -> Response:
+    """Test whether a batch still looks like the training data, and say what moved."""
+    posted, model = await receive(request, context.batch_limits), await context.model(ref)
+
+    def answer() -> Response:
+        upload = posted.upload()
+        options = DriftOptions.parse(upload.options)
+        points = upload.rows(model.detector.schema).points
+        return _report(model, context.analyst.drift(model, points, options))
+
+    return await context.compute(answer)
+
+
+@router.post(
+    "/compare",
+    response_model=schemas.ComparisonReport,
+    openapi_extra=openapi.takes_rows(
+        schemas.CompareRequest, first={"other": "geyser@1", **examples.ARRAYS}
+    ),
+)
+async def compare(request: Request, ref: Ref, context: Current) -> Response:
+    """The distance between two versions and, given rows, those on which their flags differ."""
+    posted, model = await receive(request, context.batch_limits), await context.model(ref)
+
+    def answer() -> Response:
+        upload = posted.upload()
+        other = context.service.registry.load(CompareOptions.parse(upload.options).other)
+        points = upload.rows(model.detector.schema).points if upload.has_rows else None
+        return _report(model, context.analyst.compare(model, other, points))
+
+    return await context.compute(answer)
+
+
+def _points(
+    request: Request, model: Loaded, columns: Columns, sent: tables.Rows | None = None
+) -> Response:
+    media_type = tables.negotiate(request.headers.get("accept", ""))
+    about = {"model": model.name, "version": model.version}
+    body = tables.write_points(
+        media_type, about, model.detector.schema, columns, sent.columns if sent else ()
+    )
+    return Response(body, media_type=media_type)
+
+
+def _report(model: Loaded, report: dict[str, Any]) -> Response:
+    body = tables.write(tables.JSON, {"model": model.name, "version": model.version}, report)
+    return Response(body, media_type=tables.JSON)

@@ -1,0 +1,98 @@
+"""Models, their versions and their aliases."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from app.usecases import views
+from app.usecases.views import Page
+from app.web import openapi
+from app.web.context import Current
+from app.web.parameters import After, Limit, Name, Ref
+from app.web.posted import receive
+from app.web.rest.schemas import AliasRequest, Features, RollbackRequest
+
+router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+
+@router.get("")
+def list_models(
+    context: Current, after: After = None, limit: Limit = 100
+) -> Page[views.ModelSummary]:
+    return context.service.versions.list_models(after, limit)
+
+
+@router.get("/{ref}")
+def get_model(request: Request, ref: Ref, context: Current) -> views.ModelVersion | Features:
+    """A version's parameters and how it was fitted. A key that only scores gets its features."""
+    if request.state.full_access:
+        return context.service.versions.get(ref)
+    model = context.service.registry.load(ref)
+    return Features(name=model.name, version=model.version, features=list(model.detector.features))
+
+
+@router.get("/{name}/versions")
+def list_versions(
+    name: Name, context: Current, after: After = None, limit: Limit = 100
+) -> Page[views.VersionSummary]:
+    """Oldest first."""
+    return context.service.versions.list_versions(name, after, limit)
+
+
+@router.put(
+    "/{name}/aliases/{alias}", openapi_extra=openapi.takes_json(AliasRequest, first={"version": 1})
+)
+async def set_alias(request: Request, name: Name, alias: str, context: Current) -> views.Aliases:
+    """Point an alias at a version. The alias `live` is what a bare name means."""
+    change = AliasRequest.parse((await receive(request, context.document_limits)).options())
+    set_alias = context.service.versions.set_alias
+    return await run_in_threadpool(set_alias, name, alias, change.version, change.expected)
+
+
+@router.post("/{name}/rollback", openapi_extra=openapi.takes_json(RollbackRequest, always={}))
+async def rollback(request: Request, name: Name, context: Current) -> views.Aliases:
+    """Make the version that was live before this one live again."""
+    change = RollbackRequest.parse((await receive(request, context.document_limits)).options())
+    return await run_in_threadpool(context.service.versions.rollback, name, change.expected)
+
+
+@router.get("/{name}/history")
+def list_alias_changes(
+    name: Name, context: Current, after: After = None, limit: Limit = 100
+) -> Page[views.Change]:
+    """Newest first."""
+    return context.service.versions.history(name, after, limit)
+
+
+@router.get("/{ref}/export")
+def export_model(ref: Ref, context: Current) -> views.Export:
+    """A version as a JSON document, which `import` takes."""
+    return context.service.versions.export(ref)
+
+
+@router.post("/{name}/import", status_code=201, openapi_extra=openapi.takes_json(views.Export))
+async def import_model(
+    request: Request, name: Name, context: Current, promote: views.Promote = "auto"
+) -> views.Imported:
+    """Check an exported document, and store it as a new version."""
+    posted = await receive(request, context.settings.limits)
+    return await context.compute(
+        lambda: context.service.versions.import_(name, posted.document(), promote)
+    )
+
+
+@router.delete("/{name}/aliases/{alias}", status_code=204)
+def delete_alias(name: Name, alias: str, context: Current) -> None:
+    context.service.versions.remove_alias(name, alias)
+
+
+@router.delete("/{ref}", status_code=204)
+def delete_model(
+    ref: Ref,
+    context: Current,
+    everything: Annotated[bool, Query(alias="all", description="Delete the whole model.")] = False,
+) -> None:
+    """Delete one version, as `name@3`, unless an alias points to it."""
+    context.service.versions.delete(ref, everything)

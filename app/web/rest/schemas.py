@@ -1,0 +1,118 @@
+"""The bodies of the REST API. Those with rows only describe: `tables` reads and writes rows."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+import gmm
+from app import tables
+from app.usecases.analysis import CompareOptions, DriftOptions
+from app.usecases.orders import TrainOptions, UpdateOptions
+from app.usecases.scoring import ScoreOptions
+from gmm.options import StrictModel
+
+Cell = float | str | bool | None
+VersionNumber = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+
+
+class Rows(tables.TableOptions):
+    points: list[list[Cell]] | list[dict[str, Cell]] | list[Cell] = Field(
+        default=[], description="Arrays, records or a flat list. null is a missing value."
+    )
+
+
+class WeightedRows(Rows):
+    sample_weight: list[float] | None = Field(default=None, description="A frequency a row.")
+
+
+class TrainRequest(TrainOptions, WeightedRows):
+    pass
+
+
+class UpdateRequest(UpdateOptions, WeightedRows):
+    pass
+
+
+class ScoreRequest(ScoreOptions, Rows):
+    pass
+
+
+class DriftRequest(DriftOptions, Rows):
+    pass
+
+
+class CompareRequest(CompareOptions, Rows):
+    pass
+
+
+class RollbackRequest(StrictModel):
+    expected: VersionNumber | None = Field(
+        default=None, description="Refuse unless the alias points to this version now; 0: to none."
+    )
+
+
+class AliasRequest(RollbackRequest):
+    version: VersionNumber
+
+
+class Features(BaseModel):
+    """All that a key which only scores may see of a model."""
+
+    name: str
+    version: int
+    features: list[str]
+
+
+class Answer(BaseModel):
+    model: str
+    version: int = Field(description="The version that answered.")
+
+
+class Reason(BaseModel):
+    feature: str
+    share: float = Field(description="The feature's share of the row's surprise.")
+    observed: float | str | None
+    expected: float | str = Field(description="Its expected value, given the other features.")
+    low: float | None
+    high: float | None
+
+
+class Scores(Answer):
+    """One entry a row, in order. `outputs` leaves fields out."""
+
+    id: list[Cell] = Field(default=[], description="The `id_column`, if named.")
+    log_density: list[float] = Field(default=[], description="In the data's own units.")
+    responsibilities: list[list[float]] = Field(default=[], description="Each row sums to 1.")
+    component: list[int] = Field(default=[], description="The most responsible component.")
+    p_value: list[float] = Field(default=[], description="Share of normal rows as unlikely.")
+    is_anomaly: list[bool] = Field(default=[], description="p_value <= false_alarm_rate.")
+    explanation: list[list[Reason]] = Field(default=[], description="With `explain`, ranked.")
+
+
+class Points(Answer):
+    features: list[str]
+    points: list[list[Cell]]
+
+
+class Imputed(Points):
+    """The rows, with conditional means in their gaps."""
+
+    std: list[list[float | None]] = Field(description="0 where observed; null for a category.")
+
+
+class Sampled(Points):
+    component: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftReport:
+    model: str
+    version: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonReport:
+    model: str
+    version: int
+    other: Answer
