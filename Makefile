@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: serve test chaos lint lock
+.PHONY: serve test install-test image-test chaos lint lock
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
@@ -12,6 +12,12 @@ test: .venv/.dev
 
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py
+
+install-test: .venv/.dev
+	INSTALL_FROM_GIT=1 $(BIN)/pytest tests/test_install.py
+
+image-test:
+	tests/image/prove.sh
 
 lint: .venv/.dev
 	$(BIN)/ruff check
