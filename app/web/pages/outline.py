@@ -1,0 +1,105 @@
+"""A detector seen feature by feature, and the choice of what its page shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+import gmm
+from app.errors import InvalidError
+from gmm.arrays import Floats
+from gmm.detection.transforms import Transforms
+from gmm.schema import Schema
+
+PlotKind = Literal["trace", "criterion", "feature", "boundary", "density"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column. Its means and deviations are in the mixture's units, one a component."""
+
+    detector: gmm.Detector
+    position: int
+
+    @property
+    def name(self) -> str:
+        return self.detector.features[self.position]
+
+    @property
+    def levels(self) -> tuple[str, ...] | None:
+        return self.detector.schema.levels.get(self.name)
+
+    @property
+    def is_transformed(self) -> bool:
+        return self.name in self.detector.transforms.by_feature
+
+    @property
+    def is_continuous(self) -> bool:
+        return not self.levels and len(self.detector.summaries[self.position].values) > 1
+
+    @cached_property
+    def dimension(self) -> int:
+        """Its place among the numeric columns."""
+        return int(self.detector.mixture.numeric.searchsorted(self.position))
+
+    @property
+    def means(self) -> Floats:
+        return self.detector.mixture.means[:, self.dimension]
+
+    @cached_property
+    def deviations(self) -> Floats:
+        return np.sqrt(self.detector.mixture.variances[:, self.dimension])
+
+    @property
+    def separation(self) -> float:
+        """The variance between the components over that within them."""
+        weights = self.detector.mixture.weights
+        between = weights @ (self.means - weights @ self.means) ** 2
+        return float(between / (weights @ self.deviations**2))
+
+    def span(self, deviations: float) -> tuple[float, float]:
+        reach = deviations * self.deviations
+        return (self.means - reach).min(), (self.means + reach).max()
+
+    def forward(self, values: Floats | list[float]) -> Floats:
+        """From the data's units to the mixture's."""
+        known = self.detector.transforms.by_feature
+        own = {self.name: known[self.name]} if self.is_transformed else {}
+        column = np.array(values, np.float64)[:, None]
+        return Transforms(Schema((self.name,)), own).forward(column)[0][:, 0]
+
+    def backward(self, values: Floats) -> Floats:
+        return self.detector.transforms.backward(values, np.array(self.position))
+
+    def typical(self, component: int) -> list[float]:
+        """A component's median and central 95%, in the data's units."""
+        scores = np.array([0, -1.96, 1.96])
+        return list(self.backward(self.means[component] + scores * self.deviations[component]))
+
+    def likeliest(self, component: int) -> tuple[str, float]:
+        """A component's likeliest level and its probability."""
+        shares = self.detector.mixture.categories[self.position][component, :-1]
+        return self.detector.schema.levels[self.name][shares.argmax()], shares.max()
+
+
+class Outline:
+    def __init__(self, detector: gmm.Detector) -> None:
+        self.detector = detector
+        self.features = [Feature(detector, j) for j in range(len(detector.features))]
+
+    def feature(self, position: int | None) -> Feature:
+        if position is None or not 0 <= position < len(self.features):
+            raise InvalidError(f"a feature's position is from 0 to {len(self.features) - 1}")
+        return self.features[position]
+
+    def pair(self, x: int | None, y: int | None) -> list[Feature]:
+        """The plane to draw ellipses in: by default, the one that best parts the components."""
+        if x is None and y is None:
+            continuous = [feature for feature in self.features if feature.is_continuous]
+            best = sorted(continuous, key=lambda feature: -feature.separation)[:2]
+            return sorted(best, key=lambda feature: feature.position) if len(best) == 2 else []
+        chosen = [self.feature(x), self.feature(y)]
+        if x == y or not all(feature.is_continuous for feature in chosen):
+            raise InvalidError("choose two different numeric features that are not constant")
+        return chosen
