@@ -84,7 +84,7 @@ def requests(n, calls):
         (
             "JSON records; orjson unchecked",
             ours(records, tables.JSON),
-            unchecked(records, lambda row: [row[name] for name in SCHEMA.features]),
+            unchecked(records, lambda row: [row[key] for key in SCHEMA.features]),
         ),
         ("npy; np.load", ours(npy, tables.NPY), lambda: np.load(io.BytesIO(npy))),
         ("CSV; Polars alone", ours(csv, tables.CSV), lambda: pl.read_csv(csv).to_numpy()),

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -32,55 +33,64 @@ class CsvTable:
     def columns(
         self, names: Sequence[str], wanted: Sequence[int], verbatim: Collection[int] = ()
     ) -> Iterator[Column]:
-        frame = self._frame(names, self.dialect.plain.difference(verbatim))
+        floats = {at: gap for at, gap in self.dialect.plain.items() if at not in verbatim}
+        frame = self._frame(names, floats)
         if self._ends_in_totals(frame):
             frame = frame.head(-1)
         return (SeriesColumn(names[at], frame.to_series(at), self.dialect.decimal) for at in wanted)
 
-    def _frame(self, names: Sequence[str], floats: Collection[int]) -> pl.DataFrame:
+    def _frame(self, names: Sequence[str], floats: dict[int, str]) -> pl.DataFrame:
         """Read the fastest way that works: with typed columns, as text, or tidied line by line."""
         data, dialect = self.data, self.dialect
         if dialect.decimal == "," and b"." in data:  # Polars would take 1.234 for a fraction
-            floats = ()
-        if not (
-            dialect.padded or data.startswith(_ZLIB_MAGIC) or re.search(rb"\r[^\n]", data[:9999])
-        ):
-            for typed in [floats, ()] if floats else [floats]:
+            floats = {}
+        if not (dialect.untidy or data.startswith(_ZLIB_MAGIC)):
+            for typed in [floats, {}] if floats else [floats]:
                 with suppress(*ENGINE_ERRORS):
-                    frame = _drop_blank_rows(self._read(data, dialect.skip_lines, typed))
-                    if self._is_rectangular(frame):
-                        return frame
+                    frame = self._read(data, dialect.skip_lines, typed)
+                    filled = _drop_blank_rows(frame)
+                    if filled.height < frame.height and any(typed.values()):
+                        continue  # "NA,NA" is a row, and only its text tells it from a blank one
+                    if self._is_rectangular(filled, frame.height):
+                        return filled
                     break
-        return self._read(self._tidy(names), 1, ())
+        return self._read(self._tidy(names), 1, {})
 
-    def _read(self, data: bytes, skip_lines: int, floats: Collection[int]) -> pl.DataFrame:
+    def _read(self, data: bytes, skip_lines: int, floats: dict[int, str]) -> pl.DataFrame:
+        types = (pl.Float64 if at in floats else pl.String for at in range(self.dialect.width))
         frame = pl.read_csv(
             data,
             has_header=False,
             separator=self.dialect.delimiter,
             skip_lines=skip_lines,
-            schema={
-                str(at): pl.Float64 if at in floats else pl.String
-                for at in range(self.dialect.width)
-            },
+            schema={str(at): dtype for at, dtype in enumerate(types)},
+            null_values={str(at): gap for at, gap in floats.items() if gap} or None,
             decimal_comma=bool(floats) and self.dialect.decimal == ",",
             n_rows=self.limits.max_rows + 1 if len(data) > self.limits.max_rows else None,
         )
         self.limits.check_shape(frame.height, 0)
         return frame
 
-    def _is_rectangular(self, frame: pl.DataFrame) -> bool:
+    def _is_rectangular(self, frame: pl.DataFrame, n_lines: int) -> bool:
         """Polars fills a short row with nulls, which would pass for missing values."""
         if any(series.count() for series in frame.get_columns()[self.width :]):
             return False
         if not frame.to_series(self.width - 1).has_nulls():
             return True
-        line, delimiter = pl.first(), self.dialect.delimiter
-        unquoted = line.str.replace_all('"[^"]*"', "") if b'"' in self.data else line
+        line, delimiter, quotes = pl.first(), self.dialect.delimiter, b'"' in self.data
+        if not quotes and self._count_delimiters() == n_lines * (self.dialect.width - 1):
+            return True
+        unquoted = line.str.replace_all('"[^"]*"', "") if quotes else line
         full = unquoted.str.count_matches(delimiter, literal=True) >= self.width - 1
         blank = line.str.strip_chars(f'{delimiter} \t"') == ""
         lines = pl.scan_lines(self.data).slice(self.dialect.skip_lines)
         return bool(lines.select((full | blank).all()).collect().item())
+
+    def _count_delimiters(self) -> int:
+        start = sum(map(len, islice(io.BytesIO(self.data), self.dialect.skip_lines)))
+        body = np.frombuffer(self.data, np.uint8)[start:]
+        blocks = np.array_split(body, len(body) // 2**18 + 1)
+        return sum(int(np.count_nonzero(x == ord(self.dialect.delimiter))) for x in blocks)
 
     def _tidy(self, names: Sequence[str]) -> bytes:
         """The rows in strict form, after one line to skip. Names the row that cannot be read."""
@@ -123,6 +133,8 @@ class CsvTable:
 
 
 def _drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    if any(series.dtype != pl.String and not series.has_nulls() for series in frame):
+        return frame
     blank = pl.repeat(True, frame.height, eager=True)
     for series in frame:
         text = series.dtype == pl.String

@@ -7,10 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise, zip_longest
 from typing import NamedTuple
 
-from app.tables.cells import is_gap, readings
+from app.tables.cells import GAPS, is_gap, readings
 from app.tables.options import TableOptions
 from gmm.errors import DataError
 
@@ -30,8 +30,8 @@ class Dialect:
     skip_lines: int  # titles, the header and a line of units
     names: tuple[str, ...] | None
     width: int  # cells in a line, which may end in empty ones that have no name
-    plain: frozenset[int]  # the columns whose sampled cells are plain numbers
-    padded: bool  # spaces stand before quotes
+    plain: dict[int, str]  # the columns of plain numbers, each with the text of its gaps
+    untidy: bool  # with spaces before quotes or bare CRs, which Polars would misread
 
 
 class _Line(NamedTuple):
@@ -83,15 +83,16 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
     names = _names(header.cells, rows) if header else None
     width = max(width, len(names)) if names else len(rows[0])
     rows = rows[: _SAMPLE_CELLS // width + 1]
-    odd = {at for row in rows for at, cell in enumerate(row) if not _PLAIN_NUMBER.fullmatch(cell)}
     return Dialect(
         delimiter=delimiter,
         decimal=options.decimal or _find_decimal(rows, delimiter),
         skip_lines=skip_lines,
         names=names,
         width=width,
-        plain=frozenset(range(width)) - odd,
-        padded=f'{delimiter} "' in head or delimiter == " ",
+        plain=_plain_columns(rows),
+        untidy=delimiter == " "
+        or f'{delimiter} "' in head
+        or head.count("\r") > head.count("\r\n"),
     )
 
 
@@ -171,9 +172,18 @@ def _names(cells: list[str], rows: list[list[str]]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _plain_columns(rows: list[list[str]]) -> dict[int, str]:
+    columns = zip_longest(*rows, fillvalue="")
+    odd = [set(filterfalse(_PLAIN_NUMBER.fullmatch, cells)) for cells in columns]
+    return {at: "".join(gap) for at, gap in enumerate(odd) if len(gap) < 2 and gap <= GAPS}
+
+
 def _find_decimal(rows: list[list[str]], delimiter: str) -> str | None:
     """The mark that most cells allow alone. "1,234" and "1.234" allow both."""
-    marked = {x: readings(x) for row in rows for x in row if "," in x or "." in x}
+    cells = [x for row in rows for x in row if "," in x or "." in x]
+    if "," not in "".join(cells) and any(list(readings(x)) == ["."] for x in cells):
+        return "."
+    marked = {x: readings(x) for x in cells}
     votes = Counter(m for x, found in marked.items() for m in found if len(found) == 1 and m in x)
     if votes:
         return max(".,", key=votes.__getitem__)

@@ -33,7 +33,9 @@ class SeriesColumn(Column):
         ).sample()
 
     def count_distinct(self) -> int:
-        return self.cells.n_unique()
+        """An estimate, where most of very many cells differ: exact counting would take long."""
+        rough: Any = self.cells.approx_n_unique()
+        return int(rough) if rough > max(10_000, len(self) / 2) else self.cells.n_unique()
 
     def _plain_numbers(self) -> tuple[Floats, Iterable[tuple[int, Any]]]:
         if self.is_numeric():
@@ -68,10 +70,10 @@ def to_column(name: str, series: pl.Series, decimal: str | None) -> Column:
 class ParquetTable:
     bare = False
 
-    def __init__(self, data: bytes, decimal: str | None, limits: Limits) -> None:
+    def __init__(self, data: bytes | pl.DataFrame, decimal: str | None, limits: Limits) -> None:
         self.decimal, self.limits = decimal, limits
         with _parquet_faults():
-            self.frame = pl.scan_parquet(data)
+            self.frame = pl.scan_parquet(data) if isinstance(data, bytes) else data.lazy()
             self.types = self.frame.collect_schema()
             self.n_rows: int = self.frame.select(pl.len()).collect().item()
         self.names: Sequence[str] | None = self.types.names()

@@ -1,6 +1,6 @@
 """A table as training data: which columns become features, and why the others do not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,22 +59,33 @@ class Training:
     warnings: list[str]
 
     def preview(self) -> Preview:
-        features, levels = self.schema.features, self.schema.levels
-        return Preview(
-            n_rows=len(self.points),
-            features=list(features),
-            levels={name: list(known) for name, known in levels.items()},
-            columns=[
-                ColumnPreview(name=x, role=Role.CATEGORY if x in levels else Role.NUMBER, missing=n)
-                for x, n in zip(features, np.isnan(self.points).sum(axis=0), strict=True)
-            ],
-            ignored_columns=self.ignored_columns,
-            warnings=self.warnings,
-        )
+        missing = np.isnan(self.points).sum(axis=0)
+        return preview(self.schema, len(self.points), missing, self.ignored_columns, self.warnings)
+
+
+def preview(
+    schema: Schema,
+    n_rows: int,
+    missing: Iterable[int],
+    ignored: list[IgnoredColumn],
+    warnings: list[str],
+) -> Preview:
+    features, levels = schema.features, schema.levels
+    return Preview(
+        n_rows=n_rows,
+        features=list(features),
+        levels={name: list(known) for name, known in levels.items()},
+        columns=[
+            ColumnPreview(name=x, role=Role.CATEGORY if x in levels else Role.NUMBER, missing=n)
+            for x, n in zip(features, missing, strict=True)
+        ],
+        ignored_columns=ignored,
+        warnings=warnings,
+    )
 
 
 def prepare(table: Table, options: TableOptions, sample_weight: Any) -> Training:
-    names = _distinct_names(table, options)
+    names = distinct_names(table, options)
     given = {option: locate(getattr(options, option), names) for option in _ROLE_BY_OPTION}
     verbatim = given["categorical"] + given["group_column"] + given["id_column"]
     columns = list(table.columns(names, range(len(names)), verbatim))
@@ -104,7 +115,7 @@ def prepare(table: Table, options: TableOptions, sample_weight: Any) -> Training
     return Training(points, schema, weights, None, ignored, _repeats(identifiers))
 
 
-def _distinct_names(table: Table, options: TableOptions) -> list[str]:
+def distinct_names(table: Table, options: TableOptions) -> list[str]:
     given, defaults = column_names(table, options), default_names(table.width)
     # Only a first column without a name is an index.
     names = [x if x or not at else defaults[at] for at, x in enumerate(given or defaults)]
@@ -145,21 +156,28 @@ def _role(column: Column, required: bool, alone: bool) -> Role:
 
 
 def _levels(column: Column) -> tuple[str, ...]:
-    if (count := column.count_distinct()) > MAX_LEVELS:
-        raise DataError(
-            f"column {column.name!r} has {count} distinct values, and a category at most "
-            f"{MAX_LEVELS}; leave it out",
-            column=column.name,
-        )
+    return choose_levels(column.name, count_labels(column))
+
+
+def count_labels(column: Column) -> dict[str, int]:
+    check_count(column.name, column.count_distinct())
     labels, positions = column.labels
-    gaps, counts = gaps_among(labels), np.bincount(positions)
-    # Of several spellings the most common one is the level. In short codes, case counts: Aa, AA.
+    return dict(zip(labels, np.bincount(positions).tolist(), strict=True))
+
+
+def check_count(name: str, n_labels: int) -> None:
+    if n_labels > MAX_LEVELS:
+        why = f"has more than {MAX_LEVELS} distinct values, too many for a category"
+        raise DataError(f"column {name!r} {why}; leave it out", column=name)
+
+
+def choose_levels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
+    """Of several spellings the most common one is the level. In short codes, case counts: Aa, AA."""
     levels: dict[str, str] = {}
-    for _, label in sorted(zip(-counts, labels, strict=True)):
-        if label not in gaps:
-            levels.setdefault(fold(label) if len(label) > 2 else label, label)
+    for label in sorted(counts.keys() - gaps_among(counts), key=lambda x: (-counts[x], x)):
+        levels.setdefault(fold(label) if len(label) > 2 else label, label)
     if not levels:
-        raise DataError(f"column {column.name!r} has no values; leave it out", column=column.name)
+        raise DataError(f"column {name!r} has no values; leave it out", column=name)
     return tuple(sorted(levels.values()))
 
 

@@ -175,3 +175,8 @@ def test_damaged_files_are_read_or_refused():
             assert upload(text).rows(SCHEMA).points.shape[1] == 2
         except DataError:
             pass
+
+
+def test_a_row_of_gaps_is_no_blank_row():
+    points = upload("size,count\n1,NA\nNA,NA\n\n2,3\n").rows(SCHEMA).points
+    assert_array_equal(points, [[1, np.nan], [np.nan, np.nan], [2, 3]])
