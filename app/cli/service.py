@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from app.cli.exits import reported
+
 
 def serve(
     host: Annotated[
@@ -22,7 +24,8 @@ def worker() -> None:
     """Run training jobs from the shared catalogue, without serving HTTP."""
     from app.service import work
 
-    work()
+    with reported():
+        work()
 
 
 def backup(folder: str) -> None:
@@ -30,7 +33,8 @@ def backup(folder: str) -> None:
     from app.settings import Settings
     from app.usecases.backup import back_up
 
-    print(f"Copied {back_up(Settings(), folder)} versions to {folder}")
+    with reported():
+        print(f"Copied {back_up(Settings(), folder)} versions to {folder}")
 
 
 def restore(folder: str) -> None:
@@ -38,4 +42,5 @@ def restore(folder: str) -> None:
     from app.settings import Settings
     from app.usecases.backup import restore
 
-    print(f"Restored {restore(Settings(), folder)} versions from {folder}")
+    with reported():
+        print(f"Restored {restore(Settings(), folder)} versions from {folder}")
