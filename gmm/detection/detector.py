@@ -13,15 +13,19 @@ from gmm.arrays import Flags, Floats, Integers
 from gmm.detection import explanation, training
 from gmm.detection.alignment import matching_order
 from gmm.detection.calibration import Calibration
+from gmm.detection.comparison import Comparison, compare
+from gmm.detection.drift import Drift, drift
+from gmm.detection.levels import widened, with_levels_in
 from gmm.detection.marginals import Marginals
 from gmm.detection.report import Description, Document, Report
 from gmm.detection.summaries import Summary
 from gmm.detection.transforms import Transforms
+from gmm.detection.update import update
 from gmm.em import Progress, no_progress
 from gmm.errors import DataError, GMMError, OptionError
 from gmm.mixture import Mixture
 from gmm.options import DetectorOptions, Start
-from gmm.rows import as_partitioned
+from gmm.rows import Rows, as_partitioned
 from gmm.schema import Schema
 
 
@@ -137,6 +141,32 @@ class Detector:
         """As `Mixture.sample`, in the data's own units."""
         values, components = self.mixture.sample(n, seed)
         return self.transforms.backward(values, np.arange(values.shape[1])), components
+
+    def drift(self, X: Any, level: float = 0.01) -> Drift:
+        """Test whether a batch has moved from the training rows, at a false-alarm `level`."""
+        return drift(self, X, level)
+
+    def compare(self, other: "Detector", X: Any = None) -> Comparison:
+        """How far `other` is from this version, and on which rows of X their flags differ."""
+        return compare(self, other, X)
+
+    def update(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        forgetting: float = 0.0,
+        progress: Progress | None = None,
+        *,
+        schema: Schema | None = None,
+    ) -> "Detector":
+        """A new version that has also learned X; the old rows lose `forgetting` of their weight.
+
+        New levels are named by a DataFrame, or by a `schema` that lists them after the known ones.
+        """
+        schema = schema or with_levels_in(self.schema, X)
+        batch = Rows.of(X, schema, sample_weight)
+        with threads.serial_blas():
+            return update(widened(self, schema), batch, forgetting, progress or no_progress)
 
     def aligned_to(self, live: "Detector") -> "Detector":
         """The same detector, its components numbered as `live`'s where they correspond."""

@@ -1,0 +1,203 @@
+"""Whether a batch still looks like the training rows, and what moved if not."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.detection import shifts
+from gmm.detection.groups import dense_groups
+from gmm.detection.shifts import Samples
+from gmm.errors import DataError, OptionError
+from gmm.rows import Rows
+from gmm.schema import refuse_infinity
+
+if TYPE_CHECKING:
+    from gmm.detection.detector import Detector
+
+# How the level is shared out. Rows unlike any in training get half, since with few training rows
+# a small new group can be told from a rare old one only just.
+_UNHEARD_OF, _TAIL, _FEATURES, _SHARES, _CORRELATIONS = 0.5, 0.15, 0.25, 0.05, 0.05
+_GROUP_LEVEL = 0.05
+_LISTED_PAIRS = 20
+
+
+@dataclass(frozen=True)
+class FeatureShift:
+    feature: str
+    p_value: float
+    distance: float  # the largest change in the share of a level, or of the cells below a value
+    missing: float
+    expected_missing: float
+
+
+@dataclass(frozen=True)
+class ShareShift:
+    component: int
+    p_value: float
+    share: float
+    expected_share: float
+
+
+@dataclass(frozen=True)
+class CorrelationShift:
+    features: list[str]
+    component: int | None  # None where all share one covariance
+    p_value: float
+    correlation: float
+    expected_correlation: float
+
+
+@dataclass(frozen=True)
+class Group:
+    size: int
+    share: float
+    centre: dict[str, float | str | None]  # None for a level that training did not see
+    rows: list[int]
+    p_value: float  # that training missed such a group by chance
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The lists hold what moved, the clearest first. A shift's p-value allows for all the tests."""
+
+    drifted: bool
+    p_value: float
+    level: float
+    n_rows: int
+    n_empty_rows: int  # left out, as in training
+    flagged_share: float
+    features: list[FeatureShift]
+    components: list[ShareShift]
+    correlations: list[CorrelationShift]
+    groups: list[Group]
+
+
+def drift(detector: "Detector", X: Any, level: float) -> Drift:
+    if not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, not {level}")
+    given = detector.mixture.matrix(X).astype(np.float64, copy=False)
+    if np.isinf(given).any():
+        refuse_infinity(given, detector.features)
+    numbers = np.flatnonzero(~np.isnan(given).all(axis=1))
+    if not len(numbers):
+        raise DataError("there are no rows with a value to test for drift")
+    batch = given if len(numbers) == len(given) else given[numbers]
+    scores, report = detector.score(batch), detector.report
+    samples = Samples(
+        detector.calibration.n_units,
+        max(len(batch) / getattr(detector.calibration, "rows_per_unit", 1), 1),
+        report.set_aside.n_rejected / (report.n_rows + report.set_aside.n_rows),
+    )
+    beyond, tail = shifts.in_tail(scores.p_value, len(batch), samples)
+    features = _features(detector, batch, samples)
+    shares, correlations = [], []
+    if report.converged and not detector.options.prior:  # else the mixture is not the rows' image
+        shares = _shares(detector, scores.responsibilities, samples)
+        correlations = _correlations(detector, batch, samples)
+    p_value = min(
+        _adjusted(beyond, _UNHEARD_OF),
+        _adjusted(tail, _TAIL),
+        *(shift.p_value for found in (features, shares, correlations) for shift in found[:1]),
+    )
+    return Drift(
+        drifted=p_value <= level,
+        p_value=p_value,
+        level=level,
+        n_rows=len(given),
+        n_empty_rows=len(given) - len(batch),
+        flagged_share=float(scores.is_anomaly.mean()),
+        features=[shift for shift in features if shift.p_value <= level],
+        components=[shift for shift in shares if shift.p_value <= level],
+        correlations=[shift for shift in correlations if shift.p_value <= level],
+        groups=_groups(detector, batch, numbers, scores.p_value, samples),
+    )
+
+
+def _features(detector: "Detector", batch: Floats, samples: Samples) -> list[FeatureShift]:
+    found, n_levels = [], detector.schema.n_levels
+    for j, (name, summary) in enumerate(zip(detector.features, detector.summaries, strict=True)):
+        cells = np.ascontiguousarray(batch[:, j])
+        p, distance = shifts.in_feature(summary, cells, n_levels.get(j), samples)
+        p, missing = _adjusted(p, _FEATURES / batch.shape[1]), float(np.isnan(cells).mean())
+        found.append(FeatureShift(name, p, distance, missing, summary.missing))
+    return sorted(found, key=lambda shift: (shift.p_value, -shift.distance))
+
+
+def _shares(detector: "Detector", responsibilities: Floats, samples: Samples) -> list[ShareShift]:
+    weights, shares = detector.mixture.weights.tolist(), responsibilities.mean(axis=0).tolist()
+    p_values = shifts.in_shares(detector.mixture, responsibilities, samples)
+    return [
+        ShareShift(k, _adjusted(p_values[k], _SHARES / len(weights)), shares[k], weights[k])
+        for k in np.argsort(p_values, kind="stable").tolist()
+    ]
+
+
+def _correlations(detector: "Detector", batch: Floats, samples: Samples) -> list[CorrelationShift]:
+    """Between columns with many values, where the mixture keeps correlations at all."""
+    mixture, summaries = detector.mixture, detector.summaries
+    varied = np.array([len(summaries[j].values) > 16 for j in mixture.numeric], bool)
+    first, second = np.nonzero(np.triu(varied & varied[:, None], 1))
+    if mixture.structure.diagonal or not len(first):
+        return []
+    # One wild cell would decide a correlation.
+    low, high = np.array([(each.values[0], each.values[-1]) for each in summaries]).T
+    values = detector.transforms.forward(np.where((batch < low) | (batch > high), np.nan, batch))[0]
+    statistics = Rows(values, detector.schema).statistics(mixture)
+    observed = np.array([1 - summaries[j].missing for j in mixture.numeric])
+    p_values, found, expected = (
+        table[:, first, second]
+        for table in shifts.in_correlations(
+            mixture, statistics, _ridge(detector), observed, samples
+        )
+    )
+    names = [detector.features[j] for j in mixture.numeric]
+    clearest = np.argsort(p_values, axis=None, kind="stable")[:_LISTED_PAIRS]
+    return [
+        CorrelationShift(
+            [names[first[pair]], names[second[pair]]],
+            int(k) if len(p_values) == mixture.n_components else None,
+            _adjusted(p_values[k, pair], _CORRELATIONS / p_values.size),
+            float(found[k, pair]),
+            float(expected[k, pair]),
+        )
+        for k, pair in zip(*np.unravel_index(clearest, p_values.shape), strict=True)
+    ]
+
+
+def _ridge(detector: "Detector") -> Floats:
+    """What regularisation added to the variances of a component of average weight."""
+    mixture, strength = detector.mixture, detector.report.regularization
+    within = mixture.weights @ mixture.variances
+    overall = within + mixture.weights @ (mixture.means - mixture.weights @ mixture.means) ** 2
+    auto = detector.options.regularization == "auto"
+    ridge: Floats = strength * (within / (within / overall).mean() if auto else overall)
+    return ridge
+
+
+def _groups(
+    detector: "Detector", batch: Floats, numbers: Integers, p_values: Floats, samples: Samples
+) -> list[Group]:
+    """Dense groups that alone put more rows in the tail than the whole batch should."""
+
+    def chance(rows: Integers | slice) -> float:
+        return max(min(*shifts.in_tail(p_values[rows], len(batch), samples), 1), 1e-300)
+
+    if chance(slice(None)) > _GROUP_LEVEL:
+        return []
+    groups, transforms, levels = [], detector.transforms, detector.schema.levels
+    for rows, centre in dense_groups(detector.mixture, transforms.forward(batch)[0], p_values):
+        if (p_value := chance(rows)) <= _GROUP_LEVEL:
+            cells = transforms.backward(centre, np.arange(len(centre))).tolist()
+            named = {
+                name: (*levels[name], None)[int(cell)] if name in levels else cell
+                for name, cell in zip(detector.features, cells, strict=True)
+            }
+            share = len(rows) / len(batch)
+            groups.append(Group(len(rows), share, named, numbers[rows].tolist(), p_value))
+    return sorted(groups, key=lambda group: -group.size)
+
+
+def _adjusted(p_value: float, share_of_level: float) -> float:
+    return float(np.clip(p_value / share_of_level, 1e-300, 1))
