@@ -39,7 +39,10 @@ _READING = ("features", "id_column", "delimiter", "decimal", "header")
 def train(
     name: str,
     file: Annotated[Path | None, _FILE] = None,
-    source: Annotated[str | None, typer.Option(help="Files that the service reads itself.")] = None,
+    source: Annotated[
+        list[str] | None,
+        typer.Option(help="Files that the service reads itself, in place of FILE."),
+    ] = None,
     promote: Annotated[
         Literal["auto", "true", "false"],
         typer.Option(help="Make the version live; auto does unless it departs sharply from that."),
@@ -53,10 +56,10 @@ def train(
     **given: Any,
 ) -> None:
     """Fit a new version of the model NAME to the rows in FILE."""
-    if (file is None) == (source is None):
+    if (file is None) == (not source):
         raise typer.BadParameter("give either FILE or --source")
     with connected(url) as client, _rereadable(file) as path:
-        given |= {"promote": promote, "source": source}
+        given |= {"promote": promote, "source": source or None}
         options = flags.parse(given, DetectorOptions, tables.TableOptions)
         if dry_run:
             (display.json if as_json else display.preview)(client.preview(name, path, **options))

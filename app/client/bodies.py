@@ -19,20 +19,11 @@ Rows = Any  # an array, lists, records, a pandas or Polars DataFrame, or a file'
 BATCH_ROWS, BATCH_CELLS = 40_000, 800_000
 _SMALL_FILE = 2**20
 _LONGEST_QUERY = 8000
-_FILE_TYPES = {
-    ".json": media.JSON,
-    ".jsonl": media.JSON_LINES,
-    ".ndjson": media.JSON_LINES,
-    ".parquet": media.PARQUET,
-    ".pq": media.PARQUET,
-    ".npy": media.NPY,
-}
 
 
 def whole(rows: Rows, options: Mapping[str, Any]) -> Body:
     if isinstance(rows, str | os.PathLike):
-        suffix = Path(Path(rows).name.lower().removesuffix(".gz")).suffix
-        return Body(Path(rows), _FILE_TYPES.get(suffix, media.CSV), options)
+        return Body(Path(rows), media.media_type_of(Path(rows).name), options)
     rows, file = _normalized(rows), io.BytesIO()
     if options.get("sample_weight") is not None or len(to_json(options)) > _LONGEST_QUERY:
         points = rows.to_dicts() if hasattr(rows, "to_dicts") else rows

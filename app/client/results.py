@@ -77,8 +77,9 @@ class Scores:
         else:
             found = dict(np.load(io.BytesIO(response.content)))
         model, version = str(found.pop("model")), int(found.pop("version"))
-        lists = {name: found.pop(name) for name in ("id", "explanation") if name in found}
-        return cls(model, version, **lists | {name: np.asarray(x) for name, x in found.items()})
+        for name in found.keys() - {"id", "explanation"}:
+            found[name] = np.asarray(found[name])
+        return cls(model, version, **found)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -12,6 +12,7 @@ from app.tables.media import (
     PARQUET,
     RESULT_TYPES,
     decompress,
+    media_type_of,
     negotiate,
 )
 from app.tables.options import Limits, TableOptions, query_options
@@ -39,6 +40,7 @@ __all__ = [
     "from_columns",
     "from_matrix",
     "loads",
+    "media_type_of",
     "negotiate",
     "query_options",
     "read",

@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from functools import lru_cache
+from pathlib import PurePath
 
 from app.errors import NotAcceptableError, UnsupportedMediaError
 from app.tables.options import Limits
@@ -29,6 +30,19 @@ _SYNONYMS = {
     "application/x-jsonlines": JSON_LINES,
     "application/x-parquet": PARQUET,
 }
+_FILE_TYPES = {
+    ".json": JSON,
+    ".jsonl": JSON_LINES,
+    ".ndjson": JSON_LINES,
+    ".parquet": PARQUET,
+    ".pq": PARQUET,
+    ".npy": NPY,
+}
+
+
+def media_type_of(filename: str) -> str:
+    """A file's type by its extension, gzipped or not. CSV goes by many."""
+    return _FILE_TYPES.get(PurePath(filename.lower().removesuffix(".gz")).suffix, CSV)
 
 
 @lru_cache(maxsize=64)
