@@ -1,0 +1,37 @@
+from tests.support.data import two_blobs
+from tests.support.jobs import ROWS, ended, submit, trainer_paused, versions
+
+
+def batch(seed):
+    return {"points": two_blobs(50, seed=seed).tolist()}
+
+
+def test_updates_that_queue_together_all_count_and_a_retried_one_counts_once(server):
+    server.train("growing", **ROWS)
+    with trainer_paused(server):
+        ids = [
+            submit(server, "growing", batch(n), route="update", headers={"Idempotency-Key": str(n)})
+            for n in (1, 2, 1)
+        ]
+    assert ids[0] == ids[2]
+    model = ended(server, ids[1])["model"]
+    assert (model["n_rows"], model["updated_from"], model["aliases"]) == (600, 2, ["live"])
+    assert versions(server, "growing") == [1, 2, 3]
+
+
+def test_an_update_with_a_broken_batch_is_held_back(server):
+    server.train("guarded", **ROWS)
+    broken = {"points": (two_blobs(50) + 1000).tolist()}
+    assert (
+        "flags 100%"
+        in ended(server, submit(server, "guarded", broken, route="update"))["held_back"]
+    )
+
+
+def test_an_update_needs_a_model_and_takes_only_its_own_options(server, geyser):
+    assert server.http.post("/v1/models/absent/update", json=batch(0)).status_code == 404
+    response = server.http.post("/v1/models/geyser/update?n_components=3", json=batch(0))
+    assert (response.status_code, response.json()["detail"]) == (
+        422,
+        "n_components: unknown option",
+    )

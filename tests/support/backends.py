@@ -1,0 +1,81 @@
+"""Real PostgreSQL and an S3 server, on loopback ports."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import httpx
+import pytest
+from moto.server import ThreadedMotoServer
+
+from tests.support.server import free_port
+
+
+def lacking(reason):
+    """Skip the test, except in CI, where nothing may be skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+class PostgreSQL:
+    def __init__(self):
+        # Debian keeps the server's programs off the PATH.
+        places = [*os.get_exec_path(), *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+        self.pg_ctl = shutil.which("pg_ctl", path=os.pathsep.join(places))
+        if not self.pg_ctl:
+            lacking("PostgreSQL is not installed (no pg_ctl)")
+        self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.port = free_port()
+        self.url = f"postgresql://gmm@127.0.0.1:{self.port}/postgres"
+
+    def __enter__(self):
+        self.folder = tempfile.mkdtemp()
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("init", "-o", "--username gmm --auth trust --no-sync -E UTF8 --no-locale")
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self._run("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off")
+
+    def stop(self):
+        self._run("stop", "--mode", "immediate")
+
+    def _run(self, *arguments):
+        command = [self.pg_ctl, "--silent", "--pgdata", "data", *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True)
+
+
+class S3:
+    """Has the bucket `models`, whose content outlasts a stop."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_REGION": "us-east-1",
+        }
+
+    def __enter__(self):
+        self.start()
+        url = self.environment["AWS_ENDPOINT_URL"]
+        httpx.put(f"{url}/models", trust_env=False).raise_for_status()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
+        self._server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+        self._server.start()
+
+    def stop(self):
+        self._server.stop()
