@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from app.web.pages import jobs, models, scoring
+from app.web.pages import assets, jobs, models, scoring
 
 router = APIRouter(include_in_schema=False)
-for part in (models, scoring, jobs):
+for part in (models, scoring, jobs, assets):
     router.include_router(part.router)

@@ -11,7 +11,7 @@ from app.store.names import LIVE
 from app.usecases.orders import TrainOptions
 from app.web.context import Current
 from app.web.pages.outline import Outline, PlotKind
-from app.web.pages.render import HEADERS, PageRoute, page, redirect, templates
+from app.web.pages.render import HEADERS, PageRoute, page, redirect
 from app.web.parameters import After
 from gmm.options import CovarianceType
 
@@ -79,9 +79,3 @@ async def plot(
 
     svg = await to_thread.run_sync(draw, limiter=_easel)
     return Response(svg, headers=_PLOT_HEADERS, media_type="image/svg+xml")
-
-
-@router.get("/style.css")
-def stylesheet() -> Response:
-    css = templates.get_template("style.css").render()
-    return Response(css, headers=HEADERS, media_type="text/css")

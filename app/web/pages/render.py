@@ -24,7 +24,9 @@ HEADERS = {
 
 def number(value: float, spread: float = 0.0) -> str:
     """Four significant digits, or as many as show a difference of the size of `spread`."""
-    if not value or not 1e-4 <= abs(value) < 1e15:
+    if not abs(value) > 1e-6 * spread:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.3g}"
     decimals = 3 - math.floor(math.log10(min(abs(value), 10 * spread or math.inf)))
     text = f"{value:,.{min(max(decimals, 0), 12)}f}"

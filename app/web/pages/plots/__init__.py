@@ -1,6 +1,7 @@
 """A model's plots as SVG, drawn from its stored summaries: no training row is kept."""
 
 import io
+import warnings
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -8,6 +9,9 @@ from matplotlib.figure import Figure
 from app.web.pages.outline import Outline, PlotKind
 from app.web.pages.plots import boundary, density, features, training
 from app.web.pages.plots.style import SETTINGS
+
+# Matplotlib only measures text. The browser draws it, with fonts of its own.
+warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
 
 
 def draw(outline: Outline, kind: PlotKind, x: int | None = None, y: int | None = None) -> bytes:

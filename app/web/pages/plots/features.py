@@ -27,12 +27,11 @@ def _densities(axes: Axes, feature: Feature) -> None:
     detector, (edges, masses) = feature.detector, _histogram(feature)
     weights, widths = detector.mixture.weights, np.diff(edges)
     heaviest = np.argsort(-weights)[:_MOST_COMPONENTS]
-    low, high = feature.span(3)
-    margin = (edges[-1] - edges[0]) / 5
-    low, high = (
-        np.clip(low, edges[0] - margin, edges[0]),
-        np.clip(high, edges[-1], edges[-1] + margin),
-    )
+    is_alone = len(detector.features) == 1  # then the plot also shows where flags begin
+    low, high = feature.span(4 if is_alone else 3)
+    margin = (edges[-1] - edges[0]) * (1 if is_alone else 0.2)
+    low = np.clip(low, edges[0] - margin, edges[0])
+    high = np.clip(high, edges[-1], edges[-1] + margin)
     # Points near each mean, or a narrow component would fall between those of the grid.
     near = feature.means[heaviest] + np.linspace(-4, 4, 17)[:, None] * feature.deviations[heaviest]
     x = np.unique(np.append(np.linspace(low, high, 300), near.clip(low, high)))
@@ -44,7 +43,7 @@ def _densities(axes: Axes, feature: Feature) -> None:
     for k in heaviest.tolist():
         axes.fill_between(x, parts[:, k], facecolor=(colour(k), 0.16), edgecolor=colour(k))
     axes.plot(x, parts.sum(axis=1), color=INK, linewidth=1.4, label="mixture")
-    if len(detector.features) == 1:
+    if is_alone:
         flagged = detector.score(feature.backward(x)[:, None]).is_anomaly
         band = axes.get_xaxis_transform()
         axes.fill_between(

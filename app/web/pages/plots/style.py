@@ -15,7 +15,7 @@ _COLOURS = ("#2563c9", "#e08a1e", "#1f9d77", "#8b5cc7", "#d1589b", "#2aa5c7", "#
 
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a name such as $x^$ is text
-    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.fonttype": "none",
     "font.size": 9,
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
     "text.color": INK,

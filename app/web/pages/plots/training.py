@@ -22,7 +22,7 @@ def trace(axes: Axes, report: Report) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     # A run that starts at its optimum is a flat line, not a magnified rounding error.
     low, high = axes.get_ylim()
-    margin = max(0, max(1, 1e-5 * abs(high)) - (high - low)) / 2
+    margin = max(0, max(0.01, 1e-6 * abs(high)) - (high - low)) / 2
     axes.set_ylim(low - margin, high + margin)
     axes.ticklabel_format(axis="y", useOffset=False)
 
