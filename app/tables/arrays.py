@@ -46,6 +46,9 @@ def read_npy(data: bytes) -> NDArray[Any]:
         array = np.frombuffer(data, dtype, offset=start)
         if array.size != math.prod(shape):
             raise ValueError(f"it holds {array.size} values for the shape {shape}")
+        for part in [array[name] for name in dtype.names] if dtype.names else [array]:
+            if part.dtype.kind == "U":  # NumPy lets any number pass for a character
+                part.astype(part.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
         return array.reshape(shape, order="F" if fortran else "C")
     except Exception as error:  # NumPy evaluates the header as Python, which fails in many ways
         raise DataError(f"the body is not a usable npy file: {error}") from None
@@ -59,8 +62,8 @@ def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     )
     shape, fortran, dtype = read(file)
     parts = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
-    if any(part.kind not in "fiubU" for part in parts):
-        raise ValueError(f"its type {dtype} is neither numbers nor text")
+    if any(part.kind not in "fiubU" or part.char == "g" for part in parts):
+        raise ValueError(f"its type {dtype} is neither numbers of up to 64 bits nor text")
     return shape, fortran, dtype
 
 

@@ -41,7 +41,8 @@ class _Line(NamedTuple):
 
     @property
     def has_number(self) -> bool:
-        return any(map(readings, self.cells))
+        """Or a marker such as NA, which stands for one."""
+        return any(cell and (cell in GAPS or readings(cell)) for cell in self.cells)
 
     @property
     def filled(self) -> int:
@@ -124,8 +125,14 @@ def _agreement(lines: list[_Line]) -> int:
 
 def _find_header(lines: list[_Line], width: int) -> _Line | None:
     """The line of names, among the titles and export details above the first row of numbers."""
-    fullest = min(3, max(line.filled for line in lines), width)  # "Rows,272" is a detail
-    first = next((x for x in lines if x.filled >= fullest and x.has_number), None)
+    fullest, last = min(3, max(line.filled for line in lines), width), lines[-1]
+
+    def is_detail(line: _Line) -> bool:
+        """Like "Rows,272": shorter than a row, or set apart with a word above numbers."""
+        apart = line.block < last.block and readings(last.cells[0]) and line.cells[0][:1].isalpha()
+        return line.filled < fullest or (line.filled <= 2 and bool(apart))
+
+    first = next((line for line in lines if line.has_number and not is_detail(line)), None)
     if first is None:
         header = next((line for line in lines if 2 * line.filled > width), lines[0])
         below = [line.cells for line in lines if line.end > header.end]
@@ -142,18 +149,20 @@ def _find_header(lines: list[_Line], width: int) -> _Line | None:
     below = [line.cells for line in lines if line.end > first.end and len(line.cells) == width]
     if (best is None or rank(best)[0] < rank(first)[0]) and _names_numbers(first.cells, below):
         return first
-    return best
+    sparse = best and len(best.cells) == width and 2 * best.filled <= width  # a row, with gaps
+    return None if sparse else best
 
 
 def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:
     """Whether a line that holds numbers is a header all the same, as "country,2019,2020" is."""
     pairs = list(zip(cells, zip(*below, strict=True), strict=False))
     numbered = [(cell, column) for cell, column in pairs if readings(cell)]
-    if not numbered or not all(re.fullmatch("[0-9]{1,9}", cell) for cell, _ in numbered):
+    if not all(re.fullmatch("[0-9]{1,9}", cell) for cell, _ in numbered):
         return False
     if any(readings(column[0]) and not readings(x) and not is_gap(x) for x, column in pairs):
         return True  # a word stands above numbers
-    numbers = [int(cell) for cell, _ in numbered]
+    if not (numbers := [int(cell) for cell, _ in numbered]):
+        return False
     wholes = {int(x) for _, column in numbered for x in column if re.fullmatch("[0-9]{1,9}", x)}
     if len(numbers) > 1 and all(a < b for a, b in pairwise([1899, *numbers, 2100])):
         return not any(1900 <= whole <= 2100 for whole in wholes)  # years, above no years

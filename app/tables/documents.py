@@ -138,6 +138,8 @@ class ListTable:
     def columns(
         self, names: Sequence[str], wanted: Sequence[int], verbatim: Collection[int] = ()
     ) -> Iterator[Column]:
+        if self.names and len(wanted) * len(self.rows) > 100 * sum(map(len, self.rows)):
+            raise DataError("the records have few keys in common; send null for a missing value")
         for at in wanted:
             if self.names is None:
                 cells = [row[at] for row in self.rows]

@@ -60,7 +60,7 @@ def _positional_names(table: Table, features: Sequence[str]) -> Sequence[str]:
 def locate(wanted: str | Sequence[str] | None, names: Sequence[str]) -> list[int]:
     """The position of each column that an option names."""
     wanted = [wanted] if isinstance(wanted, str) else wanted
-    return Schema(tuple(wanted)).locate(names) if wanted else []
+    return Schema(tuple(dict.fromkeys(wanted))).locate(names) if wanted else []
 
 
 def encode(columns: Sequence[Column], schema: Schema) -> Floats:

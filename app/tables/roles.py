@@ -113,7 +113,7 @@ def _is_time(name: str, values: Floats) -> bool:
     in_order = len(values) >= 10 and low < high and _is_sorted(values)
     for unit in (1, 1e3, 1e6, 1e9):
         if 6e8 * unit <= low and high <= 2.2e9 * unit:  # 1989 to 2039, since the Unix epoch
-            spread_out = high - low > 3600 * unit and (values == values.round()).all()
+            spread_out = 3600 < (high - low) / unit < 3e8 and (values == values.round()).all()
             return bool(named or in_order or spread_out)
     for unit in (1, 1e6):
         if 19000101 * unit <= low and high <= 21000000 * unit:  # 20240131, maybe with a time

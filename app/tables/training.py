@@ -151,7 +151,7 @@ def _role(column: Column, required: bool, alone: bool) -> Role:
             return Role.NUMBER
         return Role.CATEGORY if required else guess(column)
     except DataError as error:
-        remedy = "Leave out units and remarks, or list the column in ignore or categorical"
+        remedy = "To train all the same, list the column in ignore or categorical"
         raise DataError(f"{error}. {remedy}", error.row, error.column) from None
 
 
@@ -172,7 +172,7 @@ def check_count(name: str, n_labels: int) -> None:
 
 
 def choose_levels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
-    """Of several spellings the most common one is the level. In short codes, case counts: Aa, AA."""
+    """The most common of several spellings is the level. In short codes, case counts: Aa, AA."""
     levels: dict[str, str] = {}
     for label in sorted(counts.keys() - gaps_among(counts), key=lambda x: (-counts[x], x)):
         levels.setdefault(fold(label) if len(label) > 2 else label, label)

@@ -29,6 +29,7 @@ SAME = {
     "title": "Report for 2024\n\n" + CLEAN,
     "padded title": "Report,\n,\n" + CLEAN,
     "details": "Exported,yesterday\n\n" + CLEAN,
+    "details with numbers": "Rows,4\n\n" + CLEAN,
     "comment": "# sizes, in metres\n\n" + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
     "units in brackets": CLEAN.replace("count\n", "count\n[m],-\n"),
@@ -63,6 +64,7 @@ def test_no_header(text):
         ("400,410,420,430", ("400", "410", "420", "430")),
         ("mean,5,50,95", ("mean", "5", "50", "95")),
         ("x^2,Na,Mg,None", ("x^2", "Na", "Mg", "None")),
+        ("EU,NA,APAC,EMEA", ("EU", "NA", "APAC", "EMEA")),
         ("# a,b,c,d", ("a", "b", "c", "d")),
     ],
 )
@@ -72,8 +74,17 @@ def test_unusual_headers(header, features):
     assert len(upload(header + "\n1.5,2.5,3.5,4.5" * 6).rows(training.schema).points) == 6
 
 
-def test_a_first_row_that_counts_up_is_data():
-    assert len(upload("0,1\n2,5\n1,1\n0,3\n4,4\n2,2\n").training().points) == 6
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1\n2,5\n1,1\n0,3\n4,4\n2,2\n",
+        "a,,\n" + "b,1.5,2\n" * 5,
+        "NA,NA\n" + "1.5,2\n" * 5,
+        "name,v\nx,NA\n\ny,NA\n" + "x,1.5\n" * 4,
+    ],
+)
+def test_no_row_is_lost_as_a_header(text):
+    assert len(upload(text).training().points) == 6
 
 
 def test_a_file_without_a_header_scores_with_the_columns_that_training_left_out():

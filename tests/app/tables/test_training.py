@@ -24,6 +24,7 @@ ROLES = {
         "sorted_age": np.sort(rng.integers(18, 90, N)),
         "salary": rng.integers(20_000, 200_000, N),
         "bytes": rng.integers(10**10, size=N),
+        "revenue": rng.integers(7 * 10**8, 2 * 10**9, N),
         "paid": rng.integers(10_000, 90_000, N),
         "atomic_number": rng.integers(1, 100, N),
         "response_time": rng.integers(33_000, 50_000, N),
