@@ -78,6 +78,7 @@ class Curve:
 class Calibration:
     n_units: Annotated[float, Field(gt=0)]  # how many independent rows or groups it is worth
     curves: list[Curve]  # complete rows first
+    rows_per_unit: Annotated[float, Field(gt=0)]  # above 1 for groups and copies
 
     def __post_init__(self) -> None:
         counts = [curve.n_missing for curve in self.curves]
@@ -98,7 +99,7 @@ class Calibration:
         def curve(n_missing: int, used: np.ndarray) -> Curve:
             parts = np.split(used, np.cumsum([len(values) for _, values in scorers])[:-1])
             levels = [
-                comparable(marginals, _masked(values[part], n_missing, rng))
+                marginals.comparable(_masked(values[part], n_missing, rng))
                 for (marginals, values), part in zip(scorers, parts, strict=True)
             ]
             return Curve.of(
@@ -114,10 +115,11 @@ class Calibration:
             fitting = gaps <= n_missing
             used = fitting if fitting.sum() >= min(1000, 0.8 * len(gaps)) else gaps >= 0
             curves.append(curve(n_missing, used & some if n_missing else used))
-        return cls(_worth(units, weights), curves)
+        n_units = _worth(units, weights)
+        return cls(n_units, curves, _worth(np.arange(len(weights)), weights) / n_units)
 
     def p_values(self, log_density: Floats, n_missing: Integers) -> Floats:
-        """For `comparable` log-densities; between two curves' numbers of gaps, log p is blended."""
+        """For comparable log-densities; between two curves' numbers of gaps, log p is blended."""
         counts = [curve.n_missing for curve in self.curves]
         position = np.interp(n_missing, counts, range(len(counts)))
         result = np.ones(len(log_density))
@@ -134,14 +136,6 @@ class Calibration:
         low = betaincinv(rank, self.n_units + 1 - rank, 0.025)
         rank = max(rank, 1)  # past the last row, only the tail's assumed shape says more
         return float(low), max(rate, float(betaincinv(rank, self.n_units + 1 - rank, 0.975)))
-
-
-def comparable(marginals: Marginals, values: Floats) -> Floats:
-    """Log-densities, those of rows with gaps put on the scale of complete ones."""
-    log_density = marginals.mixture.evaluate(values)[0]
-    incomplete = np.isnan(values).any(axis=1)
-    log_density[incomplete] = marginals.equivalent(values[incomplete])
-    return log_density
 
 
 def _masked(values: Floats, n_missing: int, rng: np.random.Generator) -> Floats:

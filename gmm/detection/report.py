@@ -18,7 +18,7 @@ class SetAside(_Value):
 
     n_rows: int = Field(default=0, ge=0)
     n_rejected: int = Field(default=0, ge=0, description="Those also kept out of calibration.")
-    rows: list[int] = Field(default=[], description="The first 1,000, counted from 0.")
+    rows: list[int] = Field(default=[], description="The first 1,000 rejected rows, counted from 0.")
 
 
 class Report(_Value):
@@ -32,6 +32,7 @@ class Report(_Value):
     aic: float
     n_rows: float = Field(gt=0, description="The total weight of the rows fitted.")
     regularization: float = Field(ge=0)
+    floor: list[float] = Field(description="The least variance of each numeric feature.")
     criterion: Criterion
     candidates: list[Candidate]
     set_aside: SetAside

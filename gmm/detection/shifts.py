@@ -106,15 +106,20 @@ def in_correlations(
 ) -> tuple[Floats, Floats, Floats]:
     """P-values by Fisher's z, then the batch's and the mixture's correlations, each (K or 1, d, d).
 
-    The batch gets the `ridge` that the mixture has on its variances, a row. `observed` is the share
-    of each column's training cells that were not missing.
+    `ridge` is what regularisation added to the variances of a component of average weight, and
+    `observed` the share of each column's training cells that were not missing.
     """
     pool, d = mixture.structure.pool, len(ridge)
     weights, counts = pool(mixture.weights[:, None, None]), pool(batch.counts[:, None, None])
+    # The batch's correlations are shrunk as the mixture's were, and then both are scaled back.
+    variances = covariance.variances(mixture.blocks)
     extra = ridge / (len(weights) * weights[:, 0] + 1e-12)
-    extra += 0.01 * covariance.variances(mixture.blocks)  # a point mass has no correlations
-    found = _correlations(pool(batch.scatter) / (counts + 1e-12) + covariance.matrices(extra))
-    expected = _correlations(mixture.blocks)
+    blocks = pool(batch.scatter) / (counts + 1e-12)
+    blocks += covariance.matrices(extra + 0.01 * variances)  # a point mass has no correlations
+    factor = 1 + (extra / variances).min(axis=1)[:, None, None]
+    found, expected = (
+        (factor * _correlations(each)).clip(-0.999, 0.999) for each in (blocks, mixture.blocks)
+    )
     nearest = found.clip(expected - _CORRELATION_SLACK, expected + _CORRELATION_SLACK)
     m = samples.training * weights * observed * observed[:, None] - d - 3
     n = samples.batch * counts / counts.sum() - 3
@@ -133,4 +138,4 @@ def _divergence(share: Floats, other: Floats) -> Floats:
 
 def _correlations(blocks: Floats) -> Floats:
     deviations = np.sqrt(covariance.variances(blocks))
-    return (blocks / covariance.outer(deviations, blocks)).clip(-0.999, 0.999)
+    return blocks / covariance.outer(deviations, blocks)

@@ -1,13 +1,16 @@
 """From rows to a detector's parts: transform, screen, fit, calibrate."""
 
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gmm import folds
-from gmm.arrays import Integers
-from gmm.detection import screening, transforms
+from gmm.arrays import Array, Flags, Integers
+from gmm.detection import contamination, screening, transforms
 from gmm.detection.calibration import Calibration
+from gmm.detection.contamination import Panel
 from gmm.detection.report import Report, SetAside
 from gmm.detection.screening import Screen
 from gmm.detection.summaries import Summary, summarize
@@ -20,7 +23,33 @@ from gmm.rows import Partitioned, Rows
 
 _CALIBRATION_ROWS = 65_536
 _LISTED_ROWS = 1000
-TUNING = {"tolerance": 0.0, "least_share": 1e-6}
+# A detector predicts new rows, so it takes nearly all the regularisation that helps them.
+TUNING = {"tolerance": 0.005, "least_share": 1e-6}
+
+Filter = Screen | Panel
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What each partition goes through before EM sees it."""
+
+    transforms: Transforms
+    for_fitting: Sequence[Filter]
+    for_calibration: Sequence[Filter]
+
+    def apply(self, rows: Rows) -> Rows:
+        rows = rows.holding(self.transforms.forward(rows.values)[0])
+        kept = _passes(self.for_fitting, rows.values)
+        return rows if kept.all() else rows[kept]
+
+    def audit(self, rows: Rows) -> tuple[float, int, Integers]:
+        """The fitted rows' total log-Jacobian, how many were not fitted, and the rejected ones."""
+        values, log_jacobian = self.transforms.forward(rows.values)
+        kept = _passes(self.for_fitting, values)
+        aside = np.flatnonzero(~kept)
+        rejected = aside[~_passes(self.for_calibration, values[aside])]
+        total = 0.0 if log_jacobian is None else float(log_jacobian @ (rows.frequencies * kept))
+        return total, len(aside), rows.first_row + rejected
 
 
 def train(
@@ -31,86 +60,78 @@ def train(
     stretch = transforms.choose(raw, options)
     sample = raw.holding(stretch.forward(raw.values)[0])
     screen = screening.against_gross(sample)
-    kept = screen.passes(sample.values)
-    fitter = Fitter(sample[kept], _resolved(options, data), progress, **TUNING)
+    new_fitter = functools.partial(_fitter, options=options, n_rows=data.size[0], progress=progress)
 
-    preparation = Preparation(stretch, screen)
+    preparation = Preparation(stretch, [screen], [screen])
+    if options.contamination:
+        tame = sample[screen.passes(sample.values)]
+        strict, lenient = _decontaminate(tame, new_fitter, options.contamination)
+        preparation = Preparation(stretch, [screen, strict], [screen, lenient])
+    fitted = _passes(preparation.for_fitting, sample.values)
+    normal = fitted | _passes(preparation.for_calibration, sample.values)
+
+    fitter = new_fitter(sample[fitted])
     fit = fitter.fit(data.derive(preparation.apply))
-    fitter.stage = "calibrate"
-    calibration = _calibrate(fitter, fit.mixture)
+    held_out, units = _cross_fit(fitter, fit.mixture, sample[normal], preparation.for_fitting)
+    calibration = Calibration.of(held_out, units, fitter.rng)
 
-    audits = list(data.map(preparation.audit))
-    aside = np.concatenate([rows for _, rows in audits])
-    fit = replace(
-        fit, trace=[value + sum(jacobian for jacobian, _ in audits) for value in fit.trace]
-    )
+    log_jacobians, n_aside, rejections = zip(*data.map(preparation.audit), strict=True)
+    fit = replace(fit, trace=[value + sum(log_jacobians) for value in fit.trace])
+    rejected = np.concatenate(rejections)
     set_aside = SetAside(
-        n_rows=len(aside), n_rejected=len(aside), rows=aside[:_LISTED_ROWS].tolist()
+        n_rows=sum(n_aside), n_rejected=len(rejected), rows=rejected[:_LISTED_ROWS].tolist()
     )
-    warnings = _warnings(fitter, fit, calibration, set_aside, options)
-    return (
-        fit.mixture,
-        stretch,
-        calibration,
-        summarize(raw[kept]),
-        report(fit, options, set_aside, warnings),
-    )
-
-
-@dataclass(frozen=True)
-class Preparation:
-    """What each partition goes through before EM sees it."""
-
-    transforms: Transforms
-    screen: Screen
-
-    def apply(self, rows: Rows) -> Rows:
-        rows = rows.holding(self.transforms.forward(rows.values)[0])
-        kept = self.screen.passes(rows.values)
-        return rows if kept.all() else rows[kept]
-
-    def audit(self, rows: Rows) -> tuple[float, Integers]:
-        """The total log-Jacobian of the rows kept, and the numbers of the others."""
-        values, log_jacobian = self.transforms.forward(rows.values)
-        kept = self.screen.passes(values)
-        total = 0.0 if log_jacobian is None else float(log_jacobian @ (rows.frequencies * kept))
-        return total, rows.first_row + np.flatnonzero(~kept)
-
-
-def report(fit: Fit, options: DetectorOptions, set_aside: SetAside, warnings: list[str]) -> Report:
-    return Report(
-        log_likelihood=fit.log_likelihood,
-        trace=fit.trace,
-        n_iter=fit.n_iter,
-        converged=fit.converged,
-        bic=fit.bic,
-        aic=fit.aic,
-        n_rows=fit.n_rows,
-        regularization=fit.regularization,
+    report = Report(
+        **{name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)},
+        floor=fitter.columns.floor.tolist(),
         criterion=options.criterion,
-        candidates=fit.candidates,
         set_aside=set_aside,
-        warnings=warnings,
+        warnings=_warnings(fitter, fit, calibration, set_aside, options),
     )
+    return fit.mixture, stretch, calibration, summarize(raw[normal]), report
 
 
-def _resolved(options: DetectorOptions, data: Partitioned) -> DetectorOptions:
-    """No flag depends on the last ten-thousandth of a nat, which large data makes expensive."""
-    large = options.tol == "auto" and data.size[0] > 2000
-    return options.model_copy(update={"tol": 1e-4}) if large else options
+def _fitter(sample: Rows, options: DetectorOptions, n_rows: int, progress: Progress) -> Fitter:
+    """Real data is no mixture, so AIC's detail pays; but it must be more than chance, and quick.
+
+    Nor does any flag depend on the last ten-thousandth of a nat, which many rows make expensive.
+    """
+    if options.tol == "auto" and n_rows > 2000:
+        options = options.model_copy(update={"tol": 1e-4})
+    return Fitter(sample, options, progress, most_components=32, doubt=2, **TUNING)
 
 
-def _calibrate(fitter: Fitter, mixture: Mixture) -> Calibration:
-    """Score each fold with a mixture of the chosen size that is searched for without that fold."""
-    n_folds = 5 if len(fitter.sample) > 1000 else 10
-    rows, fold, unit = folds.divided(fitter.sample, fitter.columns, n_folds)
-    if not fold.any():  # one unit: nothing can be held out
-        return Calibration.of([(mixture, rows)], unit, fitter.rng)
-    held_out = [
-        (fitter.refit(rows[fold != f], mixture.n_components, mixture.structure), rows[fold == f])
-        for f in range(fold.max() + 1)
-    ]
-    return Calibration.of(held_out, unit[np.argsort(fold, kind="stable")], fitter.rng)
+def _decontaminate(
+    rows: Rows, new_fitter: Callable[[Rows], Fitter], bound: float
+) -> tuple[Panel, Panel]:
+    """The panels that admit rows to fitting and to calibration."""
+    fitter = new_fitter(rows)
+    strict = contamination.convene(fitter, bound)
+    core = fitter.survey(fitter.sample[strict.passes(fitter.sample.values)][:8192], most=12)
+    held_out, _ = _cross_fit(fitter, core, rows, [strict])
+    verdict = contamination.judge(core, held_out, bound)
+    # Trimming biases a fit, so it is undone where the rows that it would let back in look normal.
+    return verdict.panel if verdict.explains_tail else strict, verdict.panel
+
+
+def _cross_fit(
+    fitter: Fitter, like: Mixture, rows: Rows, filters: Sequence[Filter]
+) -> tuple[list[tuple[Mixture, Rows]], Integers]:
+    """Each fold, with a mixture sized `like` one that is searched for without it; and the units."""
+    fitter.stage = "calibrate"
+    rows = folds.shuffled(rows, fitter.columns, fitter.rng)
+    rows, fold, unit = folds.divided(rows, fitter.columns, 5 if len(rows) > 1000 else 10)
+    fitted, held_out = _passes(filters, rows.values), []
+    for f in range(fold.max() + 1):
+        others = rows[(fold != f) & fitted]  # none if all rows are one unit
+        mixture = fitter.refit(others, like.n_components, like.structure) if len(others) else like
+        held_out.append((mixture, rows[fold == f]))
+    return held_out, unit[np.argsort(fold, kind="stable")]
+
+
+def _passes(filters: Sequence[Filter], values: Array) -> Flags:
+    kept: Flags = np.all([each.passes(values) for each in filters], axis=0)
+    return kept
 
 
 def _warnings(

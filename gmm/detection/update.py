@@ -144,7 +144,6 @@ class Learner:
             means=means,
             variances=variances,
             steps=np.sqrt(12 * floor),
-            floor=floor,
             constant=variances <= 2 * floor,
             on_grid=floor > 0,
             level_counts={j: table.sum(axis=0) for j, table in statistics.levels.items()},
