@@ -29,8 +29,10 @@ class Partitioned(ABC):
         """`work` of every partition, always in the same order. It may run in another process."""
 
     def derive(self, change: Callable[["Rows"], "Rows"]) -> "Partitioned":
-        """These rows with `change` applied to each partition."""
-        return _Derived(self, change)
+        """These rows with `change` applied to each partition, once."""
+        from gmm.spill import Spilled
+
+        return Spilled.of(self.map(change), self.schema)
 
     def statistics(self, mixture: Mixture) -> Statistics:
         """The E-step."""
@@ -156,18 +158,6 @@ class Rows(Partitioned):
         return sample[~np.isnan(sample.values).all(axis=1)]
 
 
-class _Derived(Partitioned):
-    def __init__(self, source: Partitioned, change: Callable[[Rows], Rows]) -> None:
-        self.schema, self._source, self._change = source.schema, source, change
-
-    def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
-        return self._source.map(functools.partial(_after, self._change, work))
-
-
-def _after(change: Callable[[Rows], Rows], work: Callable[[Rows], T], rows: Rows) -> T:
-    return work(change(rows))
-
-
 def _checked_weights(given: Any, n_rows: int) -> Floats:
     try:
         weights = np.array(given, np.float64)
@@ -183,4 +173,12 @@ def _checked_weights(given: Any, n_rows: int) -> Floats:
 
 def as_partitioned(X: Any, schema: Schema | None, weights: Any, groups: Any = None) -> Partitioned:
     """Whatever `fit` accepts."""
-    return X if isinstance(X, Partitioned) else Rows.of(X, schema, weights, groups)
+    if isinstance(X, Partitioned):
+        if weights is not None or groups is not None:
+            raise DataError("partitioned rows carry their own weights and groups")
+        return X
+    if hasattr(X, "to_delayed"):
+        from gmm.dask import partitioned
+
+        return partitioned(X, schema, weights, groups)
+    return Rows.of(X, schema, weights, groups)

@@ -5,7 +5,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import joblib
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 _BLOCK_WORK = 2**24  # multiply-adds, about a millisecond: enough to hide the hand-over
 _chosen: int | None = None
+_serial = ContextVar("serial", default=False)
 
 
 def set_threads(count: int | None) -> None:
@@ -26,6 +28,16 @@ def set_threads(count: int | None) -> None:
     if count is not None and count < 1:
         raise OptionError(f"the number of threads must be at least 1, not {count}")
     _chosen = count
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Inside, this thread does its own work: for callers that have a pool of their own."""
+    token = _serial.set(True)
+    try:
+        yield
+    finally:
+        _serial.reset(token)
 
 
 @functools.cache
@@ -57,7 +69,7 @@ def map_blocks(work: Callable[[slice], T], n_rows: int, size: int) -> Iterator[T
     """Yield `work(block)` for each block in order, holding only a few results at a time."""
     blocks = [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]
     count = _chosen or _default_count()
-    if count == 1 or len(blocks) == 1:
+    if count == 1 or len(blocks) == 1 or _serial.get():
         yield from map(work, blocks)
         return
     pending: deque[Future[T]] = deque()
