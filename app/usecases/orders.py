@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from app import tables
 from app.errors import InvalidError, TooLargeError
 from app.settings import Settings
+from app.sources import files
 from app.store.names import Ref, check_name
-from gmm.options import DetectorOptions, Start
-from gmm.options import _Strict as Options
+from gmm.options import DetectorOptions, Start, StrictModel
 
 GLANCE_BYTES = 2**18  # a larger body is parsed by the trainer alone, and holds up no scoring
 
@@ -26,9 +26,17 @@ Promote = Annotated[
 class TrainOptions(DetectorOptions):
     promote: Promote = "auto"
     dry_run: bool = Field(default=False, description="Only report how the columns would be read.")
+    source: str | list[str] = Field(
+        default=[],
+        description="Parquet or CSV files, folders or globs to read, under GMM_DATA_ROOTS.",
+    )
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source] if isinstance(self.source, str) else self.source
 
 
-class UpdateOptions(Options):
+class UpdateOptions(StrictModel):
     forgetting: float = Field(
         default=0.0, ge=0, lt=1, description="Share of the old rows' weight that is dropped."
     )
@@ -48,7 +56,7 @@ class Order(BaseModel):
     def name(self) -> str:
         return check_name(self.ref) if self.kind == "train" else Ref.parse(self.ref).name
 
-    def read(self, body: Path | bytes, limits: tables.Limits) -> tables.Upload:
+    def read(self, body: bytes, limits: tables.Limits) -> tables.Upload:
         return tables.read(body, self.content_type, self.content_encoding, self.query, limits)
 
     def check(self, body: Path, settings: Settings) -> None:
@@ -57,9 +65,10 @@ class Order(BaseModel):
         options = self.read(b"", limits).options
         if body.stat().st_size <= GLANCE_BYTES:
             with suppress(TooLargeError):  # once decompressed
-                options = self.read(body, limits).options
+                options = self.read(body.read_bytes(), limits).options
         if self.kind == "train":
-            check_work(TrainOptions.parse(options), settings)
+            check_work(training := TrainOptions.parse(options), settings)
+            files.check(training.sources, settings.data_roots)
         else:
             UpdateOptions.parse(options)
 

@@ -16,6 +16,7 @@ from app.store.names import LIVE
 from app.store.store import Store
 from app.usecases.orders import Promote
 from app.usecases.views import Outcome, Summary
+from gmm.rows import as_partitioned
 
 Points = NDArray[np.float64]
 
@@ -33,24 +34,27 @@ class Candidate:
     objection: str | None = None
     warnings: list[str] = field(default_factory=list)
 
-    def review(self, live: gmm.Detector | None, points: Points, weights: Points | None) -> None:
+    def review(
+        self, live: gmm.Detector | None, rows: Points | gmm.Partitioned, weights: Points | None
+    ) -> None:
         """Find what speaks against replacing `live`, given the rows behind the candidate."""
         if live is None:
             return
         self.objection = _changed_features(live.schema, self.detector.schema)
         if self.objection:
             return
-        points, weights = _sample(points, weights)
+        sample = as_partitioned(rows, self.detector.schema, weights).draw(SAMPLE_ROWS, seed=0)
+        points, weights = sample.values, sample.frequencies
         # At a lax rate, the live version would flag most rows of any table.
         rate = min(live.false_alarm_rate, 0.05)
-        flagged = live.score(_recode(points, self.detector.schema, live.schema), rate).is_anomaly
+        flagged = live.score(live.schema.translate(points, self.detector.schema), rate).is_anomaly
         if (share := np.average(flagged, weights=weights)) > 0.5:
             self.objection = f"the live version flags {share:.0%} of its rows"
             return
         component = self.detector.score(points).component
         for k in np.flatnonzero(np.bincount(component) >= SMALLEST_GROUP):
-            rows = component == k
-            if (share := np.average(flagged[rows], weights=weights[rows])) > 0.5:
+            own = component == k
+            if (share := np.average(flagged[own], weights=weights[own])) > 0.5:
                 self.warnings.append(
                     f"component {k} ({self.detector.mixture.weights[k]:.1%} of the rows) is new: "
                     f"the live version flags {share:.0%} of its rows. If these are anomalies, "
@@ -75,7 +79,7 @@ def publishing(
     interventions: int,
     keep: int | None,
 ) -> Iterator[tuple[Connection, Outcome]]:
-    """Write the file, then publish it in one transaction, which the caller may add to or abort.
+    """Publish, promote and prune in one transaction, which the caller may add to or abort.
 
     `interventions` is the model's count when the version was asked for.
     """
@@ -83,9 +87,7 @@ def publishing(
         update={"warnings": candidate.origin.warnings + candidate.warnings}
     )
     summary = Summary.of(candidate.detector, origin)
-    version, checksum = store.write(name, candidate.detector, origin)
-    with store.edit(name) as edit:
-        edit.add(version, checksum, summary)
+    with store.publish(name, candidate.detector, origin, summary) as (edit, version):
         objection = candidate.objection if candidate.promote == "auto" else None
         if candidate.promote and edit.model.interventions != interventions:
             objection = "the live version was rolled back or set by hand after this one was ordered"
@@ -115,24 +117,3 @@ def _changed_features(live: gmm.Schema, new: gmm.Schema) -> str | None:
             f"set features to {', '.join(live.features)}"
         )
     return None
-
-
-def _sample(points: Points, weights: Points | None) -> tuple[Points, Points]:
-    """Some of the rows that can be scored, with their weights."""
-    pool = len(points) if weights is None else np.flatnonzero(weights)
-    size = min(SAMPLE_ROWS, len(points) if weights is None else np.count_nonzero(weights))
-    rows = np.random.default_rng(0).choice(pool, size, replace=False)
-    rows = rows[~np.isnan(points[rows]).all(axis=1)]
-    return points[rows], np.ones(len(rows)) if weights is None else weights[rows]
-
-
-def _recode(points: Points, source: gmm.Schema, target: gmm.Schema) -> Points:
-    """The same rows with their categorical cells in `target`'s codes."""
-    points = points.copy()
-    for feature, levels in source.levels.items():
-        known = {level: code for code, level in enumerate(target.levels[feature])}
-        codes = np.array([*(known.get(level, len(known)) for level in levels), len(known)])
-        column = points[:, source.features.index(feature)]
-        present = ~np.isnan(column)
-        column[present] = codes[column[present].astype(int)]
-    return points

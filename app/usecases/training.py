@@ -1,7 +1,7 @@
-"""From an upload to a candidate version. This runs in a trainer process."""
+"""From an upload or a source to a candidate version. This runs in a trainer process."""
 
 from collections.abc import Callable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import gmm
 from app import tables
@@ -13,15 +13,37 @@ from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, 
 from app.usecases.rollout import Candidate, live_detector
 from gmm.options import Start
 
+if TYPE_CHECKING:
+    from app.sources.reading import Source
+
 Report = Callable[[str, int, float | None], None]
 
 
 def train(
-    store: Store, settings: Settings, order: Order, body: Path, progress: Report
+    store: Store, settings: Settings, order: Order, body: bytes, progress: Report
 ) -> Candidate | tables.Preview:
     upload = order.read(body, settings.limits)
-    options, table = TrainOptions.parse(upload.options), upload.training()
-    del upload  # the raw bytes may be larger than the table
+    options = TrainOptions.parse(upload.options)
+    if not options.sources:
+        table = upload.training()
+        del upload, body  # the raw bytes may be larger than the table
+        return _train(store, settings, order, options, table, progress)
+    if upload.has_rows or upload.sample_weight is not None:
+        raise gmm.OptionError("source: send neither rows nor sample_weight with it")
+    from app.sources import reading
+
+    with reading.read(options.sources, upload.table, settings) as source:
+        return _train(store, settings, order, options, source, progress)
+
+
+def _train(
+    store: Store,
+    settings: Settings,
+    order: Order,
+    options: TrainOptions,
+    table: "tables.Training | Source",
+    progress: Report,
+) -> Candidate | tables.Preview:
     check_work(options, settings, len(table.schema.features))
     if options.dry_run:
         return table.preview()
@@ -38,7 +60,7 @@ def train(
 
     live = live_detector(store, store.catalogue.model(order.name))
     # A start that the caller gave fixes the order of the components.
-    if live and live.features == detector.features and not isinstance(options.init, Start):
+    if live and not isinstance(options.init, Start):
         detector = detector.aligned_to(live)
     ignored = {column.name: column.reason for column in table.ignored_columns}
     origin = Origin(ignored_columns=ignored, warnings=table.warnings)
@@ -48,7 +70,7 @@ def train(
 
 
 def update(
-    store: Store, settings: Settings, order: Order, body: Path, progress: Report
+    store: Store, settings: Settings, order: Order, body: bytes, progress: Report
 ) -> Candidate:
     """The ref is resolved only now, so that updates that queued together build on each other."""
     upload = order.read(body, settings.limits)

@@ -1,0 +1,77 @@
+"""A Dask cluster as the site of a job. Its workers need this package, and access to the files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+from distributed import Client, KilledWorker
+
+from app.errors import UnavailableError
+from app.sources.pieces import Piece
+from app.sources.sites import R, Read, Site, T
+from gmm.cluster import Distributed
+from gmm.errors import DataError
+from gmm.rows import Partitioned, Rows
+from gmm.schema import Schema
+
+PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
+
+
+class Cluster(Site):
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        futures = self._client.map(_attempt, items, work=work, pure=False)
+        self._check(futures)
+        return list(self._client.gather(futures))
+
+    def keep(self, read: Read, pieces: Sequence[Piece], schema: Schema) -> Partitioned:
+        """Pieces are dealt evenly to the threads, since every pass waits for the last of them."""
+        threads = [worker for worker, n in self._client.nthreads().items() for _ in range(n)]
+        submit = partial(self._client.submit, _attempt, work=partial(_read, read), pure=False)
+        shares = [
+            submit(piece, workers=worker, allow_other_workers=True)
+            for piece, worker in zip(pieces, cycle(threads or [None]))
+        ]
+        self._check(shares)
+        return Distributed.of(self._client, shares, schema)
+
+    def _check(self, attempts: list[Any]) -> None:
+        for future in self._client.map(_fault, attempts, pure=False):
+            if fault := future.result():
+                raise fault
+
+
+@contextmanager
+def connect(scheduler: str) -> Iterator[Site]:
+    """The workers drop a job's rows when its client leaves or dies."""
+    client: Any = Client
+    try:
+        with client(scheduler, timeout=PATIENCE_SECONDS, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=PATIENCE_SECONDS)
+            yield Cluster(client)
+    except (OSError, KilledWorker, CancelledError) as error:
+        raise UnavailableError(
+            "the Dask cluster cannot be reached, has no workers, or keeps losing them "
+            "(GMM_DASK_SCHEDULER)"
+        ) from error
+
+
+def _attempt(item: T, work: Callable[[T], R]) -> R | DataError:
+    """A fault is returned, since a worker logs what is raised, and a fault may quote a cell."""
+    try:
+        return work(item)
+    except DataError as error:
+        return error
+
+
+def _fault(outcome: object) -> DataError | None:
+    return outcome if isinstance(outcome, DataError) else None
+
+
+def _read(read: Read, piece: Piece) -> list[Rows]:
+    return list(read(piece))
