@@ -64,8 +64,8 @@ def _histogram(feature: Feature) -> tuple[Floats, Floats]:
         return edges, masses
     # The stored bins are too coarse for a long tail or beside a wild value: use the quantiles.
     values = feature.forward(summary.values)
-    edges = np.linspace(*np.clip([low, high], values[0], values[-1]), min(len(masses), 24) + 1)
-    if not (np.diff(edges) > 0).all():
+    edges = np.linspace(max(low, values[0]), min(high, values[-1]), min(len(masses), 24) + 1)
+    if not (np.diff(edges) > 0).all():  # the mixture lies beside the rows, or on one value
         edges = np.linspace(low, high, 10)
     below = np.interp(edges, values, summary.cumulative)
     return edges, np.diff(np.where(edges <= values[0], 0, below))
