@@ -136,7 +136,8 @@ def test_a_new_level_is_learned_and_others_stay_unseen(rng):
     assert folded.schema.levels == {"kind": ("b", "c", "a")}
     probes = pd.DataFrame({"kind": ["a", "b", "z"], "price": 0.0})
     assert folded.score(probes).is_anomaly.tolist() == [False, False, True]
-    assert not folded.drift(table(["a", "a", *"bbbbb", *"ccccc"])).drifted
+    shares = np.diff([0, *folded.summaries[0].cumulative])
+    assert shares == pytest.approx([5 / 12, 5 / 12, 1 / 6], abs=0.04)
     assert gmm.Detector.from_dict(folded.to_dict()).schema == folded.schema
 
 

@@ -29,12 +29,14 @@ class Samples:
 
     training: float
     batch: float
-    unrecorded: float = 0.0  # the share of training rows that no summary or curve includes
+    left_out: float = (
+        0.0  # the share of training rows that was set aside, and may have lain anywhere
+    )
 
     def surplus(self, expected: ArrayLike, found: ArrayLike) -> Floats:
         """The chance of so much larger a share in the batch: a G-test with Yates' correction."""
         m, n = self.training, self.batch
-        low, high = np.add(expected, self.unrecorded + 0.5 / m), np.subtract(found, 0.5 / n)
+        low, high = np.add(expected, self.left_out + 0.5 / m), np.subtract(found, 0.5 / n)
         larger = high > low
         low, high = np.where(larger, low, 0.5), np.where(larger, high, 0.5)
         pooled = (m * low + n * high) / (m + n)
@@ -80,7 +82,7 @@ def in_feature(
     observed = Samples(
         max(samples.training * (1 - summary.missing), 1),
         samples.batch * len(seen) / len(cells),
-        samples.unrecorded,
+        samples.left_out,
     )
     p_values = least(observed.difference(expected, found, found))
     return least([p_missing, p_values]), float(abs(found - expected).max())
@@ -95,9 +97,10 @@ def in_shares(mixture: Mixture, responsibilities: Floats, samples: Samples) -> F
     rows = samples.training * mixture.weights - mixture.means.shape[1] - 2
     optimism = mixture.n_parameters / mixture.n_components / np.maximum(rows, 1e-3)
     favoured = responsibilities * np.exp(np.minimum(optimism, 600))
-    rivals = np.maximum(favoured.sum(axis=1, keepdims=True) - favoured, 0)
-    low = (responsibilities / (responsibilities + rivals + 1e-300)).mean(axis=0)
-    high = (favoured / (favoured + np.maximum(1 - responsibilities, 0))).mean(axis=0)
+    others = np.maximum(1 - responsibilities, 0)
+    rivals = np.maximum(favoured.sum(axis=1, keepdims=True) - favoured, others)
+    low = (responsibilities / (responsibilities + rivals)).mean(axis=0)
+    high = (favoured / (favoured + others)).mean(axis=0)
     return samples.difference(mixture.weights, low, high)
 
 
@@ -120,7 +123,8 @@ def in_correlations(
     found, expected = (
         (factor * _correlations(each)).clip(-0.999, 0.999) for each in (blocks, mixture.blocks)
     )
-    nearest = found.clip(expected - _CORRELATION_SLACK, expected + _CORRELATION_SLACK)
+    slack = _CORRELATION_SLACK + samples.left_out
+    nearest = found.clip(expected - slack, expected + slack)
     m = samples.training * weights * observed * observed[:, None] - d - 3
     n = samples.batch * counts / counts.sum() - 3
     noise = np.sqrt(_KURTOSIS * (1 / np.maximum(m, 1e-3) + 1 / np.maximum(n, 1e-3)))

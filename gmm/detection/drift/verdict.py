@@ -1,14 +1,15 @@
-"""Whether a batch still looks like the training rows, and what moved if not."""
+"""Run every test on a batch, and share the level out between them."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gmm.arrays import Floats, Integers
-from gmm.detection import shifts
-from gmm.detection.groups import dense_groups
-from gmm.detection.shifts import Samples
+from gmm.detection.drift import shifts
+from gmm.detection.drift.findings import CorrelationShift, Drift, FeatureShift, Group, ShareShift
+from gmm.detection.drift.groups import dense_groups
+from gmm.detection.drift.shifts import Samples
 from gmm.errors import DataError, OptionError
 from gmm.rows import Rows
 from gmm.schema import refuse_infinity
@@ -16,62 +17,11 @@ from gmm.schema import refuse_infinity
 if TYPE_CHECKING:
     from gmm.detection.detector import Detector
 
-# How the level is shared out. Rows unlike any in training get half, since with few training rows
-# a small new group can be told from a rare old one only just.
+# Rows unlike any in training get half of the level, since with few training rows a small new
+# group can only just be told from a rare old one.
 _UNHEARD_OF, _TAIL, _FEATURES, _SHARES, _CORRELATIONS = 0.5, 0.15, 0.25, 0.05, 0.05
 _GROUP_LEVEL = 0.05
 _LISTED_PAIRS = 20
-
-
-@dataclass(frozen=True)
-class FeatureShift:
-    feature: str
-    p_value: float
-    distance: float  # the largest change in the share of a level, or of the cells below a value
-    missing: float
-    expected_missing: float
-
-
-@dataclass(frozen=True)
-class ShareShift:
-    component: int
-    p_value: float
-    share: float
-    expected_share: float
-
-
-@dataclass(frozen=True)
-class CorrelationShift:
-    features: list[str]
-    component: int | None  # None where all share one covariance
-    p_value: float
-    correlation: float
-    expected_correlation: float
-
-
-@dataclass(frozen=True)
-class Group:
-    size: int
-    share: float
-    centre: dict[str, float | str | None]  # None for a level that training did not see
-    rows: list[int]
-    p_value: float  # that training missed such a group by chance
-
-
-@dataclass(frozen=True)
-class Drift:
-    """The lists hold what moved, the clearest first. A shift's p-value allows for all the tests."""
-
-    drifted: bool
-    p_value: float
-    level: float
-    n_rows: int
-    n_empty_rows: int  # left out, as in training
-    flagged_share: float
-    features: list[FeatureShift]
-    components: list[ShareShift]
-    correlations: list[CorrelationShift]
-    groups: list[Group]
 
 
 def drift(detector: "Detector", X: Any, level: float) -> Drift:
@@ -84,18 +34,19 @@ def drift(detector: "Detector", X: Any, level: float) -> Drift:
     if not len(numbers):
         raise DataError("there are no rows with a value to test for drift")
     batch = given if len(numbers) == len(given) else given[numbers]
-    scores, report = detector.score(batch), detector.report
-    samples = Samples(
-        detector.calibration.n_units,
-        max(len(batch) / getattr(detector.calibration, "rows_per_unit", 1), 1),
-        report.set_aside.n_rejected / (report.n_rows + report.set_aside.n_rows),
-    )
-    beyond, tail = shifts.in_tail(scores.p_value, len(batch), samples)
-    features = _features(detector, batch, samples)
+    scores, report, calibration = detector.score(batch), detector.report, detector.calibration
+    aside = report.set_aside
+    trained = max(report.n_rows, calibration.n_units) + aside.n_rows
+    worth = Samples(calibration.n_units, max(len(batch) / calibration.rows_per_unit, 1))
+    recorded = replace(worth, left_out=aside.n_rejected / trained)
+    fitted = replace(worth, left_out=aside.n_rows / trained)
+
+    beyond, tail = shifts.in_tail(scores.p_value, len(batch), recorded)
+    features = _features(detector, batch, recorded)
     shares, correlations = [], []
     if report.converged and not detector.options.prior:  # else the mixture is not the rows' image
-        shares = _shares(detector, scores.responsibilities, samples)
-        correlations = _correlations(detector, batch, samples)
+        shares = _shares(detector, scores.responsibilities, fitted)
+        correlations = _correlations(detector, batch, fitted)
     p_value = min(
         _adjusted(beyond, _UNHEARD_OF),
         _adjusted(tail, _TAIL),
@@ -111,7 +62,7 @@ def drift(detector: "Detector", X: Any, level: float) -> Drift:
         features=[shift for shift in features if shift.p_value <= level],
         components=[shift for shift in shares if shift.p_value <= level],
         correlations=[shift for shift in correlations if shift.p_value <= level],
-        groups=_groups(detector, batch, numbers, scores.p_value, samples),
+        groups=_groups(detector, batch, numbers, scores.p_value, worth),
     )
 
 

@@ -4,7 +4,6 @@ Each is one more Gaussian, grown from a row's nearest neighbours in competition 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtri
@@ -34,7 +33,7 @@ def dense_groups(
     # The most unusual rows hold the small groups, and a spread of the others the large ones.
     unusual = unusual[np.argsort(p_values[unusual], kind="stable")]
     seeds = np.union1d(unusual[:_SEEDS], unusual[:: -(-len(unusual) // _SEEDS)])
-    shape = np.average(_component_matrices(mixture), axis=0, weights=mixture.weights)
+    shape = (mixture.weights[:, None, None] * covariance.matrices(mixture.blocks)).sum(axis=0)
     distances = _distances(mixture, values[seeds], shape.diagonal())
     neighbours = np.argpartition(distances, _SMALLEST - 1)[:, :_SMALLEST]
     radii = np.take_along_axis(distances, neighbours, axis=1).max(axis=1)
@@ -48,7 +47,7 @@ def dense_groups(
         radii[np.isin(seeds[neighbours], np.append(rows, start)).any(axis=1)] = np.inf
         if group is None:
             continue
-        centre = group.impute(np.full((1, group.n_columns), np.nan))[0]
+        centre = _centre(group)
         contrast = group.evaluate(centre)[0] - mixture.evaluate(centre)[0]
         if contrast[0] + np.log(len(rows) / len(values)) > np.log(_CONTRAST):
             free = np.setdiff1d(free, rows, assume_unique=True)
@@ -89,24 +88,23 @@ def _fitted(mixture: Mixture, shape: Floats, rows: Floats) -> tuple[Mixture, flo
     scale = max(float(np.median(ratios)), 1e-4) if d else 1.0
     levels = {j: 0.1 * table[0] for j, table in overall.items()}
     # The imaginary rows count for less than they spread, which lets a small group grow.
-    prior = Objective(_FULL, (d + 8) * scale * shape, d + 2, levels=levels)
-    return replace(prior, floor=1e-12 * ratios * shape.diagonal()).maximize(statistics), scale**0.5
+    scatter = (d + 8) * scale * shape + np.diag(1e-9 * statistics.scatter[0].diagonal())
+    return Objective(_FULL, scatter, d + 2, levels=levels).maximize(statistics), scale**0.5
 
 
 def _depths(group: Mixture, rows: Floats) -> Floats:
     """Twice the log-density that each row lacks to the group's peak, with the same gaps."""
-    peak = group.impute(np.full((1, group.n_columns), np.nan))[0]
-    peaks = np.where(np.isnan(rows), np.nan, peak)
+    peaks = np.where(np.isnan(rows), np.nan, _centre(group))
     return 2 * (group.evaluate(peaks)[0] - group.evaluate(rows)[0])
 
 
-def _component_matrices(mixture: Mixture) -> Floats:
-    matrices = covariance.matrices(mixture.blocks)
-    return np.broadcast_to(matrices, (mixture.n_components, *matrices.shape[1:]))
+def _centre(group: Mixture) -> Floats:
+    """One row: the mean, and the commonest levels."""
+    return group.impute(np.full((1, group.n_columns), np.nan))[0]
 
 
 def _distances(mixture: Mixture, rows: Floats, variances: Floats) -> Floats:
-    """Squared, in standard deviations. A gap or another level counts as a typical difference."""
+    """Squared, in standard deviations. A gap or another level adds a typical difference."""
     filled = mixture.impute(rows)[0]
     numbers = filled[:, mixture.numeric] / np.sqrt(variances)
     numbers = (numbers - np.median(numbers, axis=0)).clip(-1e6, 1e6)
