@@ -21,14 +21,18 @@ def _bucket_errors() -> Iterator[None]:
         raise UnavailableError("the model store cannot be reached") from error
 
 
+def connect(url: str) -> S3Store:
+    return S3Store.from_url(
+        url,
+        client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
+        # A caller is waiting, so an outage must show in seconds, not the default minutes.
+        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
+    )
+
+
 class Bucket(Files):
     def __init__(self, url: str) -> None:
-        self._store = S3Store.from_url(
-            url,
-            client_options={"allow_http": True, "timeout": timedelta(minutes=5)},
-            # A caller is waiting, so an outage must show in seconds, not the default minutes.
-            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
-        )
+        self._store = connect(url)
 
     def read(self, key: str) -> bytes:
         with _bucket_errors(), suppress(FileNotFoundError):
@@ -60,13 +64,3 @@ class Bucket(Files):
     def move_in(self, draft: Path, key: str) -> None:
         with _bucket_errors():
             self._store.put(key, draft)
-
-    @contextmanager
-    def local(self, key: str) -> Iterator[Path]:
-        with self.draft() as path:
-            with _bucket_errors(), path.open("wb") as file:
-                try:
-                    file.writelines(self._store.get(key).stream())
-                except FileNotFoundError:
-                    raise KeyError(key) from None
-            yield path
