@@ -1,7 +1,7 @@
 """Tables and their columns: the one shape that every format is read into."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -41,7 +41,10 @@ class Column:
 
     def sample(self) -> list[Any]:
         """Cells that are no gaps, from all over the column."""
-        cells = [cell for cell in self.to_list() if not is_gap(cell)]
+        step = len(self) // SAMPLE_SIZE + 1
+        cells = [x for x in replace(self, cells=self.cells[::step]).to_list() if not is_gap(x)]
+        if step > 1 and len(cells) < SAMPLE_SIZE // 10:  # mostly gaps, so look at every cell
+            cells = [cell for cell in self.to_list() if not is_gap(cell)]
         return cells[:: len(cells) // SAMPLE_SIZE + 1]
 
     def count_distinct(self) -> int:
@@ -109,5 +112,6 @@ def stack(columns: Sequence[Floats]) -> Floats:
     matrix = np.empty((len(columns[0]), len(columns)))
     for start in range(0, len(matrix), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
-        matrix[rows].T[:] = [column[rows] for column in columns]
+        for at, column in enumerate(columns):
+            matrix[rows, at] = column[rows]
     return matrix

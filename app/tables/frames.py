@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from app.tables.cells import GAPS
-from app.tables.columns import SAMPLE_SIZE, Column, Floats, Indices
+from app.tables.columns import Column, Floats, Indices
 from app.tables.options import Limits
 from gmm.errors import DataError
 
@@ -25,12 +26,6 @@ class SeriesColumn(Column):
 
     def to_list(self) -> list[Any]:
         return self.cells.to_list()
-
-    def sample(self) -> list[Any]:
-        cells = self.cells if self.is_numeric() else self.cells.filter(~self.cells.is_in(GAPS))
-        return Column(
-            self.name, cells.gather_every(len(cells) // SAMPLE_SIZE + 1).to_list()
-        ).sample()
 
     def count_distinct(self) -> int:
         """An estimate, where most of very many cells differ: exact counting would take long."""
@@ -70,10 +65,16 @@ def to_column(name: str, series: pl.Series, decimal: str | None) -> Column:
 class ParquetTable:
     bare = False
 
-    def __init__(self, data: bytes | pl.DataFrame, decimal: str | None, limits: Limits) -> None:
+    def __init__(
+        self, data: bytes | Path | pl.DataFrame, decimal: str | None, limits: Limits
+    ) -> None:
         self.decimal, self.limits = decimal, limits
         with _parquet_faults():
-            self.frame = pl.scan_parquet(data) if isinstance(data, bytes) else data.lazy()
+            self.frame = (
+                pl.scan_parquet(data, glob=False, hive_partitioning=False)
+                if not isinstance(data, pl.DataFrame)
+                else data.lazy()
+            )
             self.types = self.frame.collect_schema()
             self.n_rows: int = self.frame.select(pl.len()).collect().item()
         self.names: Sequence[str] | None = self.types.names()

@@ -172,13 +172,29 @@ def check_count(name: str, n_labels: int) -> None:
 
 
 def choose_levels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
+    if not (labels := counts.keys() - gaps_among(counts)):
+        raise DataError(f"column {name!r} has no values; leave it out", column=name)
+    return _merge_spellings(labels, counts)
+
+
+def _merge_spellings(labels: Iterable[str], counts: Mapping[str, int]) -> tuple[str, ...]:
     """The most common of several spellings is the level. In short codes, case counts: Aa, AA."""
     levels: dict[str, str] = {}
-    for label in sorted(counts.keys() - gaps_among(counts), key=lambda x: (-counts[x], x)):
+    for label in sorted(labels, key=lambda x: (-counts[x], x)):
         levels.setdefault(fold(label) if len(label) > 2 else label, label)
-    if not levels:
-        raise DataError(f"column {name!r} has no values; leave it out", column=name)
     return tuple(sorted(levels.values()))
+
+
+def widen(schema: Schema, rows: Rows) -> Schema:
+    """`schema` with the levels that are new in `rows`, after those that it has."""
+    levels = dict(schema.levels)
+    for at, n_known in schema.n_levels.items():
+        name, column = schema.features[at], rows.columns[at]
+        counts, (labels, positions) = count_labels(column), column.labels
+        new = (labels[code] for code in np.unique(positions[rows.points[:, at] == n_known]))
+        levels[name] += _merge_spellings(new, counts)
+        check_count(name, len(levels[name]))
+    return Schema(schema.features, levels)
 
 
 def _groups(column: Column) -> Indices:

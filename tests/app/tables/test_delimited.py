@@ -42,8 +42,9 @@ SAME = {
 
 
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
-def test_variants_read_like_the_clean_file(text):
-    training = upload(text).training()
+def test_variants_read_like_the_clean_file(text, tmp_path):
+    (spooled := tmp_path / "rows[1]").write_bytes(text.encode())
+    training = upload(spooled).training()
     assert (training.schema, training.ignored_columns) == (SCHEMA, [])
     assert_array_equal(training.points, POINTS)
     assert_array_equal(upload(text).rows(SCHEMA).points, POINTS)
@@ -191,3 +192,8 @@ def test_damaged_files_are_read_or_refused():
 def test_a_row_of_gaps_is_no_blank_row():
     points = upload("size,count\n1,NA\nNA,NA\n\n2,3\n").rows(SCHEMA).points
     assert_array_equal(points, [[1, np.nan], [np.nan, np.nan], [2, 3]])
+
+
+def test_a_long_file_keeps_its_gaps():
+    points = upload(CLEAN + "NA,2\n1.5,\n" * 60_000).training().points
+    assert np.isnan(points).sum(axis=0).tolist() == [60_000, 60_001]

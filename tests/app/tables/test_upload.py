@@ -142,9 +142,10 @@ def test_bad_npy(body, cause):
         upload(body, tables.NPY).rows(AB)
 
 
-def test_parquet_decimals_and_durations_are_numbers():
+def test_parquet_decimals_and_durations_are_numbers(tmp_path):
     frame = pd.DataFrame({"a": [Decimal("1.250")], "b": [pd.Timedelta("1500ms")]})
-    assert upload(frame, tables.PARQUET).rows(AB).points.tolist() == [[1.25, 1.5]]
+    frame.to_parquet(spooled := tmp_path / "rows[1]")
+    assert upload(spooled, tables.PARQUET).rows(AB).points.tolist() == [[1.25, 1.5]]
     with pytest.raises(DataError, match="Parquet"):
         upload(frame.to_parquet()[:-20], tables.PARQUET).rows(AB)
 
