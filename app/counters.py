@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,7 @@ class Counters:
         self._folder = folder
         self._lock = threading.Lock()
         self._table = np.zeros(CAPACITY, _ROW)
-        self._rows: dict[Key, memoryview[float]] = {}
+        self._indices: dict[str, int] = {}
         if folder:
             folder.mkdir(mode=0o700, exist_ok=True)
             descriptor, path = tempfile.mkstemp(dir=folder)
@@ -48,15 +49,13 @@ class Counters:
                 self._table.tofile(file)  # not sparse: a full disk must not fault a later write
             self._table = np.memmap(path, _ROW)
 
-    def row(self, *key: str) -> "memoryview[float]":
-        """The numbers under `key`, to add to. Callers keep to `CAPACITY` keys."""
-        if key not in self._rows:
-            with self._lock:
-                if key not in self._rows:
-                    index = len(self._rows)
-                    self._table["key"][index] = "\t".join(key).encode()
-                    self._rows[key] = self._table["numbers"][index].data
-        return self._rows[key]
+    def row(self, *key: object) -> "memoryview[float]":
+        """The numbers under `key`, to keep and add to. Callers keep to `CAPACITY` keys."""
+        text = "\t".join(map(str, key))
+        with self._lock:
+            index = self._indices.setdefault(text, len(self._indices))
+            self._table["key"][index] = text.encode()
+        return cast("memoryview[float]", self._table["numbers"][index].data)
 
     def totals(self) -> dict[Key, NDArray[np.float64]]:
         tables = [self._table]

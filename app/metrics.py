@@ -1,7 +1,9 @@
 """What the service counts, and how Prometheus reads it."""
 
+import functools
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from math import isnan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,34 +25,41 @@ _SUM, _FLAGGED, _EXPECTED, _CELLS, _MISSING = range(-5, 0)
 class Metrics:
     def __init__(self, counters: Counters) -> None:
         self._counters = counters
-        self._models: set[str] = set()
+        self._request_row = functools.cache(functools.partial(counters.row, "request"))
+        self._model_rows: dict[str, memoryview[float]] = {}
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
-        row = self._counters.row("request", method, route, str(status))
-        row[bisect_left(_SECONDS, seconds)] += 1
+        row = self._request_row(method, route, status)
+        row[bisect_left(_SECONDS, seconds)] += 1.0
         row[_SUM] += seconds
 
     def count_scores(
         self, model: str, points: NDArray[np.float64], p_values: NDArray[np.float64], rate: float
     ) -> None:
-        if len(self._models) < MAX_MODELS:
-            self._models.add(model)
-        row = self._counters.row("model", model if model in self._models else OTHER_MODELS)
-        if len(p_values) == 1:  # the commonest call, where NumPy's overhead would be the cost
-            total = p_values.item()
-            flagged = int(total <= rate)
-            row[bisect_left(_P_VALUES, total)] += 1
+        row = self._model_rows.get(model) or self._new_model_row(model)
+        n_rows = len(p_values)
+        if n_rows == 1:  # the commonest call, where NumPy's overhead would be the cost
+            total, cells = p_values.item(), points.tolist()[0]
+            flagged = 1 if total <= rate else 0
+            missing = sum(map(isnan, cells)) if isnan(sum(cells)) else 0
+            row[bisect_left(_P_VALUES, total)] += 1.0
         else:
             total, flagged = p_values.sum(), int(np.count_nonzero(p_values <= rate))
+            missing = int(np.count_nonzero(np.isnan(points)))
             counts = np.bincount(np.searchsorted(_P_VALUES, p_values))
             for bucket, count in enumerate(counts.tolist()):
                 row[bucket] += count
-        missing = np.count_nonzero(np.isnan(points))
         row[_SUM] += total
-        row[_FLAGGED] += flagged
-        row[_EXPECTED] += rate * len(p_values)
+        row[_EXPECTED] += rate * n_rows
         row[_CELLS] += points.size
-        row[_MISSING] += missing
+        if flagged or missing:
+            row[_FLAGGED] += flagged
+            row[_MISSING] += missing
+
+    def _new_model_row(self, model: str) -> "memoryview[float]":
+        if len(self._model_rows) >= MAX_MODELS:
+            return self._counters.row("model", OTHER_MODELS)
+        return self._model_rows.setdefault(model, self._counters.row("model", model))
 
     def render(self, jobs: Mapping[str, int] | None) -> bytes:
         """The text for a scrape. `jobs` counts them by status; None if the catalogue is down."""

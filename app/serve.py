@@ -28,6 +28,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
             host=host,
             port=port,
             workers=workers,
+            http="app.web.protocol:Protocol",
             lifespan="on",
             ws="none",
             log_config=None,

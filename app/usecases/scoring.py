@@ -1,6 +1,7 @@
 """Scoring: the one function behind every transport."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -32,7 +33,7 @@ class ScoreOptions(StrictModel):
         default=None, min_length=1, description="The fields to return. Default: all."
     )
 
-    @property
+    @cached_property
     def explains(self) -> bool:
         return self.explain or "explanation" in (self.outputs or ())
 
@@ -72,8 +73,8 @@ class Scorer:
 
 def check_batch(model: Loaded, n_rows: int, settings: Settings) -> None:
     """Refuse a batch whose rows and results would take too much memory."""
-    n_components, n_features = model.detector.mixture.n_components, len(model.detector.features)
-    most = settings.max_batch_cells // (n_features + n_components)
+    mixture = model.detector.mixture
+    most = settings.max_batch_cells // (mixture.n_columns + mixture.n_components)
     if n_rows > most:
         raise TooLargeError(
             f"{n_rows:,} rows are too many for one request: this model takes {most:,} "

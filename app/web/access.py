@@ -3,7 +3,7 @@
 import base64
 import hmac
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from functools import lru_cache
 from ipaddress import ip_address
 
@@ -34,16 +34,16 @@ class Access:
         self.full_keys = [key.get_secret_value().encode() for key in settings.api_key]
         self.score_keys = [key.get_secret_value().encode() for key in settings.score_key]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"].removeprefix(scope["root_path"])
-        if path not in HEALTH_PATHS:
-            headers = dict(scope["headers"])
-            if self.full_keys or self.score_keys:
-                scope["state"]["full_access"] = self._check_key(scope["method"], path, headers)
-            else:
-                _check_local(scope, headers)
-                scope["state"]["full_access"] = True
-        await self.app(scope, receive, send)
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        path, headers = scope["route_path"], scope["header"]
+        if path in HEALTH_PATHS:
+            pass
+        elif self.full_keys or self.score_keys:
+            scope["state"]["full_access"] = self._check_key(scope["method"], path, headers)
+        else:
+            _check_local(scope, headers)
+            scope["state"]["full_access"] = True
+        return self.app(scope, receive, send)
 
     def _check_key(self, method: str, path: str, headers: Headers) -> bool:
         """Whether the caller has full access."""
@@ -53,7 +53,7 @@ class Access:
             raise UnauthorizedError("Send a valid key as 'Authorization: Bearer <key>'.")
         if not full_access and not _SCORE_KEY_MAY.fullmatch(f"{method} {path}"):
             raise ForbiddenError("This key can only score and read a model's feature list.")
-        if method not in ("GET", "HEAD"):
+        if b"origin" in headers and method not in ("GET", "HEAD"):
             _check_origin(headers)  # a browser adds a remembered Basic password to any site's form
         return full_access
 

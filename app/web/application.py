@@ -51,7 +51,12 @@ class Application:
         self.http = Observe(Access(Limits(routes, settings), settings), self.metrics)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self.http if scope["type"] == "http" else self.api)(scope, receive, send)
+        if scope["type"] != "http":
+            return await self.api(scope, receive, send)
+        # Worked out once for all layers.
+        scope["header"] = dict(scope["headers"])
+        scope["route_path"] = scope["path"].removeprefix(scope["root_path"])
+        return await self.http(scope, receive, send)
 
     def _api(self) -> FastAPI:
         api = FastAPIOffline(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated, TypeVar, TypeVarTuple
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends
@@ -17,6 +17,7 @@ from app.usecases.analysis import Analyst
 from app.usecases.scoring import Scorer
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 # Batches take many times their body's size while they run, so only a few run at once.
 _RUNNING_BATCHES = 4
@@ -40,18 +41,16 @@ class Context:
         registry = self.service.registry
         return registry.peek(ref) or await to_thread.run_sync(registry.load, ref)
 
-    async def compute(self, work: Callable[[], T], light: bool = False) -> T:
-        """Do `work` in a thread, unless it is so `light` that the event loop can afford it."""
-        if light:
-            return work()
+    async def compute(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Do `work` in a thread, so that the event loop stays free for small requests."""
         if self._batches.statistics().tasks_waiting >= _WAITING_BATCHES:
             raise BusyError("Too many large batches are waiting. Try again shortly.")
-        return await to_thread.run_sync(work, limiter=self._batches)
+        return await to_thread.run_sync(work, *arguments, limiter=self._batches)
 
 
-async def context_of(request: Request) -> Context:
+async def _context(request: Request) -> Context:
     context: Context = request.scope["state"]["context"]
     return context
 
 
-Current = Annotated[Context, Depends(context_of)]
+Current = Annotated[Context, Depends(_context)]

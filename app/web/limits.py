@@ -22,7 +22,7 @@ class Limits:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self.requests >= self.settings.max_requests:
             raise UnavailableError("Too many requests are in progress. Try again shortly.")
-        headers = dict(scope["headers"])
+        headers = scope["header"]
         declared = int(headers.get(b"content-length", 0))
         self.requests += 1
         try:

@@ -1,6 +1,6 @@
 """The body and options of a request, received once and read as rows or as a JSON document."""
 
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl
 
 from starlette.requests import ClientDisconnect, Request
@@ -11,16 +11,14 @@ from app.errors import InvalidError, TooLargeError
 _LIGHT_BYTES = 512 * 1024
 
 
-class Posted(NamedTuple):
-    body: bytes
-    headers: dict[bytes, bytes]
-    query: dict[str, Any]
-    limits: tables.Limits
-
-    @property
-    def is_light(self) -> bool:
-        """Whether reading takes a millisecond or so: a short body of plain JSON or npy."""
-        return len(self.body) <= _LIGHT_BYTES and self.body.startswith((b"{", b"\x93NUMPY"))
+class Posted:
+    def __init__(self, request: Request, body: bytes, limits: tables.Limits) -> None:
+        self.body = body
+        self.limits = limits
+        self.headers: dict[bytes, bytes] = request.scope["header"]
+        self.query = query_of(request)
+        # Whether reading takes a millisecond or so: a short body of plain JSON or npy.
+        self.is_light = len(body) <= _LIGHT_BYTES and body.startswith((b"{", b"\x93NUMPY"))
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
@@ -54,9 +52,10 @@ async def receive(request: Request, limits: tables.Limits) -> Posted:
         size, more = size + len(chunks[-1]), message.get("more_body", False)
         if size > limits.max_bytes:
             raise TooLargeError(f"This route takes at most {limits.max_bytes:,} bytes.")
-    return Posted(b"".join(chunks), dict(request.scope["headers"]), query_of(request), limits)
+    return Posted(request, b"".join(chunks), limits)
 
 
 def query_of(request: Request) -> dict[str, Any]:
-    query = request.scope["query_string"].decode(errors="replace")
-    return tables.query_options(parse_qsl(query, keep_blank_values=True)) if query else {}
+    if not (query := request.scope["query_string"]):
+        return {}
+    return tables.query_options(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))

@@ -71,6 +71,6 @@ async def answer(request: Request, error: Exception) -> Response:
         headers["Retry-After"] = str(retry_after)
     if problem.status == HTTPStatus.UNAUTHORIZED:
         headers["WWW-Authenticate"] = 'Basic realm="gmm-service", charset="UTF-8"'
-    if request.scope["path"].removeprefix(request.scope["root_path"]).startswith("/v2"):
+    if request.scope["route_path"].startswith("/v2"):
         return JSONResponse({"error": problem.detail}, problem.status, headers)
     return problem.response(headers)

@@ -1,30 +1,53 @@
 """A short way to the scoring routes, because FastAPI's dispatch costs more than a score."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from fastapi.routing import APIRoute
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+class Reply(Response):
+    """A plain 200, built in a fraction of the time that `Response` takes to weigh its options."""
+
+    status_code = 200
+    background = None
+
+    def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
+        self.body = body
+        self.raw_headers = [
+            (b"content-type", media_type.encode()),
+            (b"content-length", b"%d" % len(body)),
+            *headers,
+        ]
 
 
 class Shortcut:
     """Calls the POST endpoints among `routes` directly, and leaves all else to `app`.
 
-    They stay ordinary routes of `app`, and may take only the request and path parameters.
+    They stay ordinary routes of `app`. Each takes the request and its path parameters in order,
+    and returns a `Reply`.
     """
 
     def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
         self.app = app
         self.routes = [route for route in routes if isinstance(route, APIRoute)]
+        self.find = lru_cache(maxsize=1024)(self._find)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] == "POST":
-            path = scope["path"].removeprefix(scope["root_path"])
-            for route in self.routes:
-                if match := route.path_regex.match(path):
-                    scope["route"] = route
-                    response = await route.endpoint(Request(scope, receive), **match.groupdict())
-                    await response(scope, receive, send)
-                    return
-        await self.app(scope, receive, send)
+        found = scope["method"] == "POST" and self.find(scope["route_path"])
+        if not found:
+            return await self.app(scope, receive, send)
+        scope["route"], parameters = found
+        reply = await scope["route"].endpoint(Request(scope, receive), *parameters)
+        await send({"type": "http.response.start", "status": 200, "headers": reply.raw_headers})
+        return await send({"type": "http.response.body", "body": reply.body})
+
+    def _find(self, path: str) -> tuple[APIRoute, tuple[str, ...]] | None:
+        for route in self.routes:
+            if match := route.path_regex.match(path):
+                return route, match.groups()
+        return None

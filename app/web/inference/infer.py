@@ -9,7 +9,6 @@ from fastapi.exceptions import RequestValidationError
 from numpy.typing import NDArray
 from pydantic import ValidationError
 from starlette.requests import Request
-from starlette.responses import Response
 
 import gmm
 from app import tables
@@ -17,15 +16,16 @@ from app.errors import InvalidError
 from app.store.registry import Loaded
 from app.usecases.scoring import DEFAULT_OPTIONS, Columns, ScoreOptions, is_light
 from app.web import openapi
-from app.web.context import context_of
+from app.web.context import Context
 from app.web.inference import tensors
 from app.web.inference.schemas import InferParameters, InferRequest, InferResponse
 from app.web.parameters import Name
 from app.web.posted import Posted, receive
+from app.web.shortcut import Reply
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 
-_JSON_LENGTH = "inference-header-content-length"
+_JSON_LENGTH = b"inference-header-content-length"
 _NO_PARAMETERS = InferParameters()
 _EXAMPLE = {"name": "points", "datatype": "FP64", "shape": [2, 2], "data": [3.6, 79, 1.8, 95]}
 _DOCUMENTED: dict[str, Any] = {
@@ -36,42 +36,42 @@ _DOCUMENTED: dict[str, Any] = {
 
 
 @router.post("/infer", **_DOCUMENTED)
-async def infer(request: Request, name: Name) -> Response:
+async def infer(request: Request, name: Name) -> Reply:
     """Score rows. Tensors come and go as JSON or in the binary tensor extension."""
-    context = await context_of(request)
+    context: Context = request.scope["state"]["context"]
     posted = await receive(request, context.batch_limits)
     model = await context.model(name)
-
-    def read() -> tuple[InferRequest, NDArray[np.float64]]:
-        message, binary = _split(posted)
-        return message, _points(tensors.decode(message.inputs, binary), model.detector.schema)
-
-    def answer() -> Response:
-        return _response(message, model, context.scorer.score(model, points, options))
-
-    message, points = await context.compute(read, posted.is_light)
+    if posted.is_light:
+        message, points = _read(posted, model)
+    else:
+        message, points = await context.compute(_read, posted, model)
     options = _options(message)
-    return await context.compute(answer, is_light(model, points, options))
+
+    def answer() -> Reply:
+        return _reply(message, model, context.scorer.score(model, points, options))
+
+    return answer() if is_light(model, points, options) else await context.compute(answer)
 
 
 @router.post("/versions/{version}/infer", **_DOCUMENTED)
-async def infer_with_version(request: Request, name: Name, version: str) -> Response:
+async def infer_with_version(request: Request, name: Name, version: str) -> Reply:
     """`version` is a number or an alias."""
     return await infer(request, f"{name}@{version}")
 
 
-def _split(posted: Posted) -> tuple[InferRequest, memoryview]:
-    """The JSON message and the binary data after it. Clients' Content-Types are not reliable."""
+def _read(posted: Posted, model: Loaded) -> tuple[InferRequest, NDArray[np.float64]]:
+    """The body is a JSON message, then any binary data, whatever its Content-Type says."""
     body = posted.decompressed()
-    declared = posted.headers.get(_JSON_LENGTH.encode(), b"0")
+    declared = posted.headers.get(_JSON_LENGTH, b"0")
     if not (declared.isdigit() and len(declared) < 20):
-        raise InvalidError(f"The header {_JSON_LENGTH} must be a number of bytes.")
+        raise InvalidError("Inference-Header-Content-Length must be a number of bytes.")
     length = int(declared) or len(body)
     try:
         message = InferRequest.model_validate(tables.loads(body[:length]))
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
-    return message, memoryview(body)[length:]
+    arrays = tensors.decode(message.inputs, memoryview(body)[length:])
+    return message, _points(arrays, model.detector.schema)
 
 
 def _points(arrays: dict[str, NDArray[Any]], schema: gmm.Schema) -> NDArray[np.float64]:
@@ -96,7 +96,7 @@ def _options(message: InferRequest) -> ScoreOptions:
     )
 
 
-def _response(message: InferRequest, model: Loaded, columns: Columns) -> Response:
+def _reply(message: InferRequest, model: Loaded, columns: Columns) -> Reply:
     if "explanation" in columns:
         texts = [orjson.dumps(reasons).decode() for reasons in columns["explanation"]]
         columns["explanation"] = np.array(texts, object)
@@ -114,6 +114,6 @@ def _response(message: InferRequest, model: Loaded, columns: Columns) -> Respons
         about["id"] = message.id
     head = orjson.dumps({**about, "outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
     if not any(as_binary.values()):
-        return Response(head, media_type=tables.JSON)
-    headers = {_JSON_LENGTH: str(len(head))}
-    return Response(b"".join([head, *data]), headers=headers, media_type="application/octet-stream")
+        return Reply(head, tables.JSON)
+    body = b"".join([head, *data])
+    return Reply(body, "application/octet-stream", (_JSON_LENGTH, b"%d" % len(head)))

@@ -106,13 +106,13 @@ class Sampled(Points):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DriftReport:
+class DriftReport(gmm.Drift):
     model: str
     version: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComparisonReport:
+class ComparisonReport(gmm.Comparison):
     model: str
     version: int
     other: Answer

@@ -2,18 +2,21 @@
 
 from fastapi import APIRouter
 from starlette.requests import Request
-from starlette.responses import Response
 
 from app import tables
+from app.store.registry import Loaded
 from app.usecases.scoring import DEFAULT_OPTIONS, ScoreOptions, is_light
 from app.web import openapi
-from app.web.context import context_of
+from app.web.context import Context
 from app.web.parameters import Ref
-from app.web.posted import receive
+from app.web.posted import Posted, receive
 from app.web.rest import examples
 from app.web.rest.schemas import ScoreRequest, Scores
+from app.web.shortcut import Reply
 
 router = APIRouter(tags=["Scoring"])
+
+_QUICK_TO_WRITE = (tables.JSON, tables.NPZ)
 
 
 @router.post(
@@ -24,24 +27,32 @@ router = APIRouter(tags=["Scoring"])
         ScoreRequest, arrays=examples.ARRAYS, records=examples.RECORDS
     ),
 )
-async def score(request: Request, ref: Ref) -> Response:
+async def score(request: Request, ref: Ref) -> Reply:
     """Each row's log-density, responsibilities, p-value and anomaly flag."""
-    context = await context_of(request)
+    context: Context = request.scope["state"]["context"]
     posted = await receive(request, context.batch_limits)
     model = await context.model(ref)
     media_type = tables.negotiate(posted.header(b"accept"))
+    if posted.is_light:
+        rows, options = _read(posted, model)
+    else:
+        rows, options = await context.compute(_read, posted, model)
+    if media_type in _QUICK_TO_WRITE and is_light(model, rows.points, options):
+        return _answer(context, model, rows, options, media_type)
+    return await context.compute(_answer, context, model, rows, options, media_type)
 
-    def read() -> tuple[tables.Rows, ScoreOptions]:
-        upload = posted.upload()
-        options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
-        return upload.rows(model.detector.schema), options
 
-    def answer() -> bytes:
-        columns = context.scorer.score(model, rows.points, options)
-        if rows.ids is not None:
-            columns = {"id": rows.ids, **columns}
-        return tables.write(media_type, {"model": model.name, "version": model.version}, columns)
+def _read(posted: Posted, model: Loaded) -> tuple[tables.Rows, ScoreOptions]:
+    upload = posted.upload()
+    options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
+    return upload.rows(model.detector.schema), options
 
-    rows, options = await context.compute(read, posted.is_light)
-    light = media_type in (tables.JSON, tables.NPZ) and is_light(model, rows.points, options)
-    return Response(await context.compute(answer, light), media_type=media_type)
+
+def _answer(
+    context: Context, model: Loaded, rows: tables.Rows, options: ScoreOptions, media_type: str
+) -> Reply:
+    columns = context.scorer.score(model, rows.points, options)
+    if rows.ids is not None:
+        columns = {"id": rows.ids, **columns}
+    about = {"model": model.name, "version": model.version}
+    return Reply(tables.write(media_type, about, columns), media_type)
