@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from app.tables.cells import fold, gaps_among
 from app.tables.columns import Column, Floats, Indices, Table, default_names
-from app.tables.matching import column_names, encode, locate, read_weights
+from app.tables.matching import Rows, column_names, encode, locate, read_weights
 from app.tables.options import TableOptions
 from app.tables.roles import Role, guess, holds_numbers
 from gmm.errors import DataError, OptionError

@@ -15,7 +15,7 @@ from app.tables.dialect import SAMPLE_BYTES, sniff
 from app.tables.documents import ListTable, plain_matrix, read_json, read_lines
 from app.tables.matching import Rows, match
 from app.tables.options import Limits, TableOptions, check_depth
-from app.tables.training import Training, prepare
+from app.tables.training import Training, prepare, widen
 from gmm.errors import DataError
 from gmm.schema import Schema
 
@@ -46,6 +46,10 @@ class Upload:
                 return Rows(points)
         table = self._open(self.table.features or schema.features, flat_is_row=True)
         return match(table, schema, self.table, self.sample_weight)
+
+    def widened(self, schema: Schema) -> Schema:
+        """`schema` with the levels that these rows add, for updating a model."""
+        return widen(schema, self.rows(schema)) if schema.levels else schema
 
     def training(self) -> Training:
         """The rows as training data, with the features chosen."""

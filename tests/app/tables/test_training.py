@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app import tables
-from gmm import DataError, OptionError
+from gmm import DataError, OptionError, Schema
 from tests.support.rows import NAMED_FORMATS, upload
 
 N = 200
@@ -116,6 +116,13 @@ def test_levels(cells, levels, media_type):
 def test_measurements_with_stray_text_are_never_a_category(cells):
     with pytest.raises(DataError, match=r"column 'c'.*not a number.*categorical"):
         upload(pd.DataFrame({"x": 1.5, "c": cells})).training()
+
+
+def test_an_update_appends_its_new_levels():
+    batch = upload("x,c\n1,us\n2,NA\n3,\n4,Chad\n5,CHAD\n6,Chad\n")
+    schema = batch.widened(Schema(("x", "c"), {"c": ("DE", "FR", "US")}))
+    assert schema.levels == {"c": ("DE", "FR", "US", "Chad", "NA")}
+    assert_array_equal(batch.rows(schema).points[:, 1], [2, 4, np.nan, 3, 3, 3])
 
 
 def test_every_choice_can_be_overridden():
