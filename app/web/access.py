@@ -20,7 +20,7 @@ _SCORE_KEY_MAY = re.compile(
     r"|POST /v2/models/[^/]+(/versions/[^/]+)?/infer"
     r"|GET /v2(/models/[^/]+(/versions/[^/]+)?(/ready)?)?"
 )
-_FORWARDING_HEADER = re.compile(rb"forwarded|via|real-ip|client-ip|connecting-ip")
+_FORWARDING_HEADER = re.compile(rb"forwarded|\bvia\b|real-ip|client-ip|connecting-ip")
 _HOST_HEADER = re.compile(r"\[?(.*?)\]?(:\d+)?", re.DOTALL)
 
 Headers = Mapping[bytes, bytes]
@@ -35,7 +35,7 @@ class Access:
         self.score_keys = [key.get_secret_value().encode() for key in settings.score_key]
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        path, headers = scope["route_path"], scope["header"]
+        path, headers = scope["route_path"], scope["header_map"]
         if path in HEALTH_PATHS:
             pass
         elif self.full_keys or self.score_keys:

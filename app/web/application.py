@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -53,8 +54,8 @@ class Application:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
-        # Worked out once for all layers.
-        scope["header"] = dict(scope["headers"])
+        # For all layers: the headers by name, and the path without a proxy's prefix.
+        scope["header_map"] = dict(scope["headers"])
         scope["route_path"] = scope["path"].removeprefix(scope["root_path"])
         return await self.http(scope, receive, send)
 
@@ -78,7 +79,8 @@ class Application:
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[dict[str, Context]]:
         gmm.warm_up()
-        with Service(self.settings) as service:
+        # In a thread, so that requests cut short by a shutdown can still send their answers.
+        async with contextmanager_in_threadpool(Service(self.settings)) as service:
             gc.freeze()  # or each full collection walks all that is imported, while requests wait
             yield {"context": Context(self.settings, service, self.metrics)}
 

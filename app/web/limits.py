@@ -6,12 +6,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.errors import RequestTimeoutError, TooLargeError, UnavailableError
 from app.settings import Settings
+from app.web.access import HEALTH_PATHS
 
 # The server buffers this much of any request unasked, so the cap on requests bounds such bodies.
 _SMALL_BODY = 64 * 1024
 
 
 class Limits:
+    """Probes pass an overloaded worker, lest it be restarted for being busy."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app = app
         self.settings = settings
@@ -20,9 +23,9 @@ class Limits:
         self.buffered = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self.requests >= self.settings.max_requests:
+        if self.requests >= self.settings.max_requests and scope["route_path"] not in HEALTH_PATHS:
             raise UnavailableError("Too many requests are in progress. Try again shortly.")
-        headers = scope["header"]
+        headers = scope["header_map"]
         declared = int(headers.get(b"content-length", 0))
         self.requests += 1
         try:

@@ -32,7 +32,7 @@ class Observe:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, status = perf_counter(), 0
-        identifier = scope["header"].get(b"x-request-id")
+        identifier = scope["header_map"].get(b"x-request-id")
         if not (identifier and _CALLERS_ID.fullmatch(identifier)):
             identifier = next(self.ids)
         request_id.set(identifier.decode())

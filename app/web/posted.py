@@ -15,7 +15,7 @@ class Posted:
     def __init__(self, request: Request, body: bytes, limits: tables.Limits) -> None:
         self.body = body
         self.limits = limits
-        self.headers: dict[bytes, bytes] = request.scope["header"]
+        self.headers: dict[bytes, bytes] = request.scope["header_map"]
         self.query = query_of(request)
         # Whether reading takes a millisecond or so: a short body of plain JSON or npy.
         self.is_light = len(body) <= _LIGHT_BYTES and body.startswith((b"{", b"\x93NUMPY"))
@@ -50,7 +50,8 @@ async def receive(request: Request, limits: tables.Limits) -> Posted:
             raise ClientDisconnect
         chunks.append(message.get("body", b""))
         size, more = size + len(chunks[-1]), message.get("more_body", False)
-        if size > limits.max_bytes:
+        declared = int(request.scope["header_map"].get(b"content-length", 0)) if more else 0
+        if size > limits.max_bytes or declared > limits.max_bytes:
             raise TooLargeError(f"This route takes at most {limits.max_bytes:,} bytes.")
     return Posted(request, b"".join(chunks), limits)
 

@@ -1,0 +1,87 @@
+import re
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from app.counters import Counters
+from app.metrics import MAX_MODELS, OTHER_MODELS, Metrics
+from tests.support.data import two_blobs
+from tests.support.server import GMM_SERVE, UVICORN, wait_for
+
+
+def samples(text):
+    return {
+        (sample.name, *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+
+
+@pytest.mark.parametrize("command", [GMM_SERVE, UVICORN], ids=["gmm", "uvicorn"])
+def test_either_of_two_workers_reports_the_exact_totals(start_server, command, tmp_path):
+    server = start_server(workers=2, command=command, TMPDIR=tmp_path)
+    server.train("blobs", two_blobs(), n_components=2)
+    connections = {}
+
+    def reach_both_workers():
+        http = httpx.Client(base_url=server.url, trust_env=False, verify=False)
+        worker = http.get("/healthz").headers["x-request-id"].partition("-")[0]
+        if connections.setdefault(worker, http) is not http:
+            http.close()
+        return len(connections) == 2
+
+    wait_for(reach_both_workers)
+    for http in connections.values():
+        for points in ([[0, 0], [50, 50], [8, None]], [[-40, None]]):
+            assert http.post("/v1/models/blobs@1/score", json={"points": points}).is_success
+    for http in connections.values():
+        seen = samples(http.get("/metrics").text)
+        http.close()
+        labels = ("/v1/models/{ref}/score", "200", "POST")
+        assert seen["gmm_requests_total", *labels] == 4
+        assert seen["gmm_request_duration_seconds_count", *labels] == 4
+        assert seen["gmm_scored_rows_total", "blobs"] == 8
+        assert seen["gmm_flagged_rows_total", "blobs"] == 4
+        assert seen["gmm_expected_flagged_rows_total", "blobs"] == pytest.approx(0.08)
+        assert seen["gmm_missing_cells_total", "blobs"] == 4
+        assert seen["gmm_p_value_bucket", "0.01", "blobs"] == 4
+        assert seen["gmm_jobs", "succeeded"] == 1
+
+
+def test_models_past_the_cap_share_one_series():
+    metrics = Metrics(Counters())
+    for number in range(MAX_MODELS + 50):
+        metrics.count_scores(f"m{number}", np.zeros((1, 2)), np.array([0.5]), 0.01)
+    seen = samples(metrics.render({}).decode())
+    assert sum(name == "gmm_scored_rows_total" for name, *_ in seen) == MAX_MODELS + 1
+    assert seen["gmm_scored_rows_total", OTHER_MODELS] == 50
+
+
+def test_single_rows_and_batches_count_alike():
+    p_values = np.array([1e-300, 0.001, 0.01, 0.010001, 0.5, 1])
+    together, apart = Metrics(Counters()), Metrics(Counters())
+    together.count_scores("m", np.zeros((6, 2)), p_values, 0.01)
+    for p_value in p_values:
+        apart.count_scores("m", np.zeros((1, 2)), np.array([p_value]), 0.01)
+    seen = samples(together.render({}).decode())
+    assert seen == pytest.approx(samples(apart.render({}).decode()))
+    assert seen["gmm_p_value_bucket", "0.01", "m"] == seen["gmm_flagged_rows_total", "m"] == 3
+
+
+def test_callers_cannot_make_up_series(server):
+    server.http.request("PROPFIND", "/made-up/path")
+    server.http.post("/v1/models/made-up/score", json={"points": [[1]]})
+    assert not re.search("made-up|PROPFIND", server.http.get("/metrics").text)
+
+
+def test_the_alert_rules_use_metrics_that_exist(server, geyser):
+    server.score("geyser", [[3.6, 79]])
+    exported = {name for name, *_ in samples(server.http.get("/metrics").text)}
+    groups = yaml.safe_load((Path(__file__).parents[2] / "deploy/alerts.yml").read_text())["groups"]
+    used = set(re.findall(r"gmm_\w+", " ".join(r["expr"] for g in groups for r in g["rules"])))
+    assert used
+    assert used <= exported
