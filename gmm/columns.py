@@ -22,7 +22,7 @@ class Columns:
     numeric: Integers  # their positions in a row
     means: Floats
     variances: Floats  # at least the floor
-    steps: Floats  # the spacing of repeated values; 0 for a continuous column
+    steps: Floats  # the width of a repeated value's cell; 0 for a continuous column
     constant: Flags
     on_grid: Flags  # evenly spaced values, which repeat by chance
     level_counts: dict[int, Floats]  # by categorical column; the last is for unseen levels
@@ -122,5 +122,18 @@ def _describe(
     step = gaps[len(gaps) // 4]
     on_grid = gaps[0] > 0.9 * step
     if len(values) <= 3:  # point masses, such as a yes or no, rather than a rounded quantity
-        step /= 4
-    return mean, max(variance, step**2 / 12), step, False, on_grid
+        step *= 0.75
+    elif (
+        counts.max() > 0.2 * counts.sum() and (near := _near_distance(values, counts)) > 1.5 * step
+    ):
+        step = 2.5 * near  # a point mass among other values gets a seventh of their spread
+    # In a column that seldom varies, any change is news.
+    return mean, variance, min(step, 1.5 * variance**0.5), False, on_grid
+
+
+def _near_distance(values: Floats, counts: Floats) -> float:
+    """The first decile of the distances between unequal cells, but for the commonest value's."""
+    values, counts = np.delete(values, counts.argmax()), np.delete(counts, counts.argmax())
+    spaced = values[counts.cumsum().searchsorted((np.arange(64) + 0.5) / 64 * counts.sum())]
+    distances = (spaced[:, None] - spaced).ravel()
+    return float(np.quantile(distances[distances > 0], 0.1)) if distances.any() else 0.0

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from gmm.acceleration import History
 from gmm.mixture import Mixture
 from gmm.objective import Objective
+from gmm.options import FitOptions
 from gmm.rows import Partitioned
 from gmm.statistics import Statistics
 
@@ -60,3 +63,23 @@ def iterate(
         # Nor on more than 10,000 without evidence: a tiny step outweighs a large last gain.
         remaining = max(step * max(history.slowness, 100), min(gain, step * 10_000))
         yield state, gain, remaining
+
+
+def converge(
+    state: State,
+    rows: Partitioned,
+    objective: Objective,
+    options: FitOptions,
+    tol: float,
+    progress: Progress,
+) -> tuple[Mixture, list[float], bool]:
+    """Iterate until less than `tol` is left: the mixture, the trace, and whether that happened."""
+    trace, converged = [state.statistics.log_likelihood], False
+    steps = iterate(state, rows, objective, options.accelerate)
+    while len(trace) <= options.max_iter and not converged:
+        state, _, remaining = next(steps)
+        converged = bool(remaining < tol)
+        trace.append(state.statistics.log_likelihood)
+        progress("fit", len(trace) - 1, trace[-1])
+    order = np.arange(state.mixture.n_components)
+    return state.mixture.reordered(order, rows.schema), trace, converged

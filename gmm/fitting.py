@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gmm import covariance, folds, threads
+from gmm import covariance, em, folds, threads
 from gmm.arrays import Integers
 from gmm.columns import Columns
 from gmm.covariance import Structure
@@ -20,8 +20,6 @@ from gmm.schema import Schema
 from gmm.search.moves import Search
 from gmm.selection import criteria, ladder
 from gmm.selection.ladder import Candidate
-
-MOST_COMPONENTS = 64  # where n_components="auto" stops
 
 
 @dataclass(frozen=True)
@@ -76,10 +74,21 @@ def sample_size(options: FitOptions) -> int:
 class Fitter:
     """Fits mixtures with one set of options, searching on one sample."""
 
-    def __init__(self, sample: Rows, options: FitOptions, progress: Progress, **tuning: float):
+    def __init__(
+        self,
+        sample: Rows,
+        options: FitOptions,
+        progress: Progress,
+        columns: Columns | None = None,
+        most_components: int = 64,
+        doubt: float = 0,
+        **tuning: float,
+    ) -> None:
+        """`most_components` and `doubt` (see `Judge`) steer an open choice of size."""
+        self._most_components, self._doubt = most_components, doubt
         self.options, self.progress = options, progress
         self.rng = np.random.default_rng(options.seed)
-        self.columns = Columns.of(sample)
+        self.columns = columns or Columns.of(sample)
         self.sample = folds.shuffled(sample, self.columns, self.rng)
         self.regularizer = Regularizer(
             self.columns, options.regularization, options.prior, **tuning
@@ -97,7 +106,8 @@ class Fitter:
         rows = self.sample[: sample_size(options)]
         found, candidates = None, list[Candidate]()
         if isinstance(sizes, int) or len(sizes) * len(structures) > 1:
-            judge = criteria.Judge(options.criterion, rows, self.columns)
+            doubt = self._doubt if isinstance(sizes, int) else 0
+            judge = criteria.Judge(options.criterion, rows, self.columns, doubt)
             found, candidates = ladder.select(judge, self.searcher, structures, sizes, self._method)
             sizes, structures = [found.n_components], [found.structure]
 
@@ -115,14 +125,22 @@ class Fitter:
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
         """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
-        if isinstance(self.options.init, Start):
-            start = self._given(self.options.init)
+        init = self.options.init
+        if isinstance(init, Start) and len(init.weights) == k:
+            start = self._given(init)
         else:
             search = self.searcher(rows[: 1024 * k], structure)
-            start = self._fresh(
-                search, min(k, folds.count_distinct(search.rows, self.columns))
-            ).mixture
+            start = self._fresh(search, min(k, self.count_distinct(search.rows))).mixture
         return self._search(rows, structure).settle(rows.statistics(start), tol=1e-3).mixture
+
+    def survey(self, rows: Rows, most: int) -> Mixture:
+        """A quick look at the main clusters in some of the sample, whatever the options ask for."""
+        judge = criteria.Judge("bic", rows, self.columns, 0)
+        most = max(1, min(most, self.count_distinct(rows), len(rows) // 5))
+        return ladder.select(judge, self.searcher, [covariance.structure("full")], most, None)[0]
+
+    def count_distinct(self, rows: Rows) -> int:
+        return folds.count_distinct(rows, self.columns)
 
     def searcher(self, rows: Rows, structure: Structure) -> Search:
         return self._search(self.columns.dequantized(rows, self.rng), structure)
@@ -153,16 +171,10 @@ class Fitter:
             raise DataError("some rows are too far from the others to fit; remove or correct them")
         objective = regularizer.objective(statistics, start.structure)
         strength = regularizer.share(statistics, start.structure)
-        state, trace = State.of(start, statistics, objective), [statistics.log_likelihood]
         tol = min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6) if options.tol == "auto" else options.tol
-        steps, converged = iterate(state, data, objective, options.accelerate), False
-        while len(trace) <= options.max_iter and not converged:
-            state, _, remaining = next(steps)
-            converged = remaining < tol
-            trace.append(state.statistics.log_likelihood)
-            self.progress("fit", len(trace) - 1, trace[-1])
-        mixture = state.mixture.reordered(np.arange(start.n_components), data.schema)
-        return Fit(mixture, trace, bool(converged), total, strength, [])
+        state = State.of(start, statistics, objective)
+        outcome = em.converge(state, data, objective, options, tol, self.progress)
+        return Fit(*outcome, total, strength, [])
 
     def _measured(self, data: Partitioned) -> Columns:
         """The columns, with variances from all rows rather than the sample."""
@@ -178,12 +190,9 @@ class Fitter:
 
     def _sizes(self) -> list[int] | int:
         """The numbers of components to try, or the most that an open search may reach."""
-        wanted, distinct = (
-            self.options.n_components,
-            folds.count_distinct(self.sample, self.columns),
-        )
+        wanted, distinct = self.options.n_components, self.count_distinct(self.sample)
         if wanted == "auto":
-            return max(1, min(MOST_COMPONENTS, distinct, int(self.sample.size[1] / 5)))
+            return max(1, min(self._most_components, distinct, int(self.sample.size[1] / 5)))
         sizes = sorted(set(wanted if isinstance(wanted, list) else [wanted]))
         if sizes[0] > distinct:
             raise DataError(

@@ -179,6 +179,14 @@ class Mixture:
         whiteners = self._whiteners
         return whiteners[:, 0] ** 2 if self.structure.diagonal else whiteners.mT @ whiteners
 
+    @property
+    def distances(self) -> Floats:
+        """[k, l] is the squared Mahalanobis distance of mean l under component k."""
+        offsets, precisions = self.means[None] - self.means[:, None], self.precisions
+        pulled = offsets * precisions[:, None] if self.structure.diagonal else offsets @ precisions
+        distances: Floats = (pulled * offsets).sum(axis=2)
+        return distances
+
     def to_dict(self) -> dict[str, Any]:
         """The constructor's arguments, but for the schema, as plain values."""
         return {
@@ -190,12 +198,13 @@ class Mixture:
         }
 
     def reordered(self, order: Integers, schema: Schema | None = None) -> "Mixture":
-        """The same distribution, with component `order[k]` as number k."""
+        """The mixture of the components in `order`, numbered in that order."""
         blocks = self.blocks[order] if len(self.blocks) > 1 else self.blocks
         categories = {j: table[order] for j, table in self.categories.items()}
-        result = self.assemble(
-            self.weights[order], self.means[order], blocks, self.structure, categories
-        )
+        weights = self.weights[order]
+        if len(order) < self.n_components:
+            weights /= weights.sum()
+        result = self.assemble(weights, self.means[order], blocks, self.structure, categories)
         vars(result)["schema"] = schema or self.schema
         return result
 

@@ -16,6 +16,8 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 FalseAlarmRate = Annotated[float, Field(gt=0, lt=1)]
 
+_CRITERION = "How candidates are compared."
+
 
 def _plain(value: Any) -> Any:
     """NumPy values, ranges and mixtures as the lists and dicts that JSON would hold."""
@@ -83,7 +85,7 @@ class FitOptions(StrictModel):
     covariance_type: CovarianceType | Literal["auto"] = Field(
         default="full", description="Covariance structure; auto compares all four."
     )
-    criterion: Criterion = Field(default="bic", description="How candidates are compared.")
+    criterion: Criterion = Field(default="bic", description=_CRITERION)
     init: Literal["auto"] | StartMethod | Start = Field(
         default="auto", description="auto searches; or a start method, or a mixture to start at."
     )
@@ -104,6 +106,7 @@ class FitOptions(StrictModel):
 class DetectorOptions(FitOptions):
     """Options of `Detector.fit`, and so of the service."""
 
+    criterion: Criterion = Field(default="aic", description=_CRITERION)
     false_alarm_rate: FalseAlarmRate = Field(
         default=0.01, description="Share of new normal rows that gets flagged."
     )

@@ -118,7 +118,7 @@ class Detector:
         if n_missing:
             gaps = self._count_gaps(values)
             rows = np.flatnonzero(gaps)
-            levels = self._marginals.equivalent(values[rows].astype(np.float64, copy=False))
+            levels = self._marginals.equivalent(values[rows])
             p_value[rows] = self.calibration.p_values(levels, gaps[rows])
         if log_jacobian is not None:
             log_density += log_jacobian

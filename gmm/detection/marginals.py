@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr
 
-from gmm.arrays import Flags, Floats
+from gmm.arrays import Array, Flags, Floats
 from gmm.conditional import Conditionals, batches
 from gmm.mixture import Mixture
 
@@ -21,20 +21,33 @@ _DEPTHS = np.concatenate([np.geomspace(1e-2, 1e4, 400), np.geomspace(2e4, 1e300,
 class Marginals:
     mixture: Mixture
 
-    def equivalent(self, values: Floats) -> Floats:
-        """For each row, the log-density of a complete row that is just as unusual."""
+    def comparable(self, values: Array) -> Floats:
+        """Each row's log-density; for one with gaps, that of a complete row just as unusual."""
+        log_density, _, n_missing = self.mixture.evaluate(values)
+        if n_missing:
+            incomplete = np.isnan(values).any(axis=1)
+            log_density[incomplete] = self.equivalent(values[incomplete])
+        return log_density
+
+    def equivalent(self, values: Array) -> Floats:
+        """`comparable`, for rows that all have gaps."""
         result = np.empty(len(values))
         for batch in batches(self.mixture, values):
             given = Conditionals.of(self.mixture, values[batch])
             log_volumes = np.zeros(given.shares.shape)
             log_volumes[given.rows] = given.log_volumes
             rarity = self._rarity(given.log_density, ~np.isnan(values[batch]), log_volumes)
-            top, rarities = self._complete
-            result[batch] = top - np.exp(np.interp(rarity, rarities, np.log(_DEPTHS)))
+            top, log_rarities = self._complete
+            result[batch] = top - np.exp(np.interp(np.log(rarity), log_rarities, np.log(_DEPTHS)))
         return result
 
+    def rarity(self, log_density: Floats) -> Floats:
+        """Minus the log of the share of the mixture's complete draws that score lower."""
+        seen = np.ones((1, self.mixture.n_columns), bool)
+        return self._rarity(log_density, seen, np.zeros((1, 1)))
+
     def _rarity(self, log_density: Floats, seen: Flags, log_volumes: Floats) -> Floats:
-        """log(-log tail probability). Depth below a component's peak is taken to be gamma."""
+        """A draw's depth below its component's peak is taken to be gamma-distributed."""
         peaks, means, variances = self._costs
         depths = self._peaks + log_volumes + seen @ peaks - log_density[:, None]
         mean, variance = seen @ means + 1e-9, seen @ variances + 1e-9
@@ -43,7 +56,7 @@ class Marginals:
         tails = log_ndtr(-z) + self._log_weights
         top = tails.max(axis=1)
         log_tail = top + np.log(np.exp(tails - top[:, None]).sum(axis=1))
-        return np.log(np.maximum(-log_tail, 1e-12))  # type: ignore[no-any-return]
+        return np.maximum(-log_tail, 1e-12)  # type: ignore[no-any-return]
 
     @functools.cached_property
     def _log_weights(self) -> Floats:
@@ -68,7 +81,6 @@ class Marginals:
 
     @functools.cached_property
     def _complete(self) -> tuple[float, Floats]:
-        """The highest peak, and the rarity of complete rows at each of the depths below it."""
+        """The highest peak, and the log rarity of complete rows at each of the depths below it."""
         top = float((self._peaks + self._costs[0].sum(axis=0)).max())
-        seen = np.ones((1, self.mixture.n_columns), bool)
-        return top, self._rarity(top - _DEPTHS, seen, np.zeros((1, 1)))
+        return top, np.log(self.rarity(top - _DEPTHS))

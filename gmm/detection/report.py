@@ -18,7 +18,9 @@ class SetAside(_Value):
 
     n_rows: int = Field(default=0, ge=0)
     n_rejected: int = Field(default=0, ge=0, description="Those also kept out of calibration.")
-    rows: list[int] = Field(default=[], description="The first 1,000 rejected rows, counted from 0.")
+    rows: list[int] = Field(
+        default=[], description="The first 1,000 rejected rows, counted from 0."
+    )
 
 
 class Report(_Value):

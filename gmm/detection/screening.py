@@ -1,4 +1,4 @@
-"""Keep dirty training rows from being learned as normal."""
+"""Keep a few wild values from setting a column's scale."""
 
 from dataclasses import dataclass
 

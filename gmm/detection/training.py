@@ -1,13 +1,15 @@
 """From rows to a detector's parts: transform, screen, fit, calibrate."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gmm import folds
 from gmm.arrays import Array, Flags, Integers
+from gmm.columns import Columns
 from gmm.detection import contamination, screening, transforms
 from gmm.detection.calibration import Calibration
 from gmm.detection.contamination import Panel
@@ -25,6 +27,8 @@ _CALIBRATION_ROWS = 65_536
 _LISTED_ROWS = 1000
 # A detector predicts new rows, so it takes nearly all the regularisation that helps them.
 TUNING = {"tolerance": 0.005, "least_share": 1e-6}
+# Real data is no mixture, so AIC's finer detail pays; but it must be more than chance, and quick.
+_SELECTION: dict[str, Any] = {"doubt": 2, "most_components": 32}
 
 Filter = Screen | Panel
 
@@ -60,12 +64,16 @@ def train(
     stretch = transforms.choose(raw, options)
     sample = raw.holding(stretch.forward(raw.values)[0])
     screen = screening.against_gross(sample)
-    new_fitter = functools.partial(_fitter, options=options, n_rows=data.size[0], progress=progress)
+    tame = sample[screen.passes(sample.values)]
+    if options.tol == "auto" and data.size[0] > 2000:  # no flag depends on less, and it is costly
+        options = options.model_copy(update={"tol": 1e-4})
+    new_fitter = functools.partial(
+        Fitter, options=options, progress=progress, columns=Columns.of(tame), **_SELECTION, **TUNING
+    )
 
     preparation = Preparation(stretch, [screen], [screen])
     if options.contamination:
-        tame = sample[screen.passes(sample.values)]
-        strict, lenient = _decontaminate(tame, new_fitter, options.contamination)
+        strict, lenient = _decontaminate(new_fitter(tame), options.contamination)
         preparation = Preparation(stretch, [screen, strict], [screen, lenient])
     fitted = _passes(preparation.for_fitting, sample.values)
     normal = fitted | _passes(preparation.for_calibration, sample.values)
@@ -91,24 +99,11 @@ def train(
     return fit.mixture, stretch, calibration, summarize(raw[normal]), report
 
 
-def _fitter(sample: Rows, options: DetectorOptions, n_rows: int, progress: Progress) -> Fitter:
-    """Real data is no mixture, so AIC's detail pays; but it must be more than chance, and quick.
-
-    Nor does any flag depend on the last ten-thousandth of a nat, which many rows make expensive.
-    """
-    if options.tol == "auto" and n_rows > 2000:
-        options = options.model_copy(update={"tol": 1e-4})
-    return Fitter(sample, options, progress, most_components=32, doubt=2, **TUNING)
-
-
-def _decontaminate(
-    rows: Rows, new_fitter: Callable[[Rows], Fitter], bound: float
-) -> tuple[Panel, Panel]:
+def _decontaminate(fitter: Fitter, bound: float) -> tuple[Panel, Panel]:
     """The panels that admit rows to fitting and to calibration."""
-    fitter = new_fitter(rows)
     strict = contamination.convene(fitter, bound)
     core = fitter.survey(fitter.sample[strict.passes(fitter.sample.values)][:8192], most=12)
-    held_out, _ = _cross_fit(fitter, core, rows, [strict])
+    held_out, _ = _cross_fit(fitter, core, fitter.sample, [strict])
     verdict = contamination.judge(core, held_out, bound)
     # Trimming biases a fit, so it is undone where the rows that it would let back in look normal.
     return verdict.panel if verdict.explains_tail else strict, verdict.panel

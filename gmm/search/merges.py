@@ -64,11 +64,7 @@ def merge(statistics: Statistics, pairs: list[tuple[int, int]]) -> Statistics:
 
 def _neighbours(mixture: Mixture, shares: Floats) -> tuple[Integers, Integers]:
     """The pairs worth costing, each once."""
-    k = mixture.n_components
-    offsets = mixture.means[None] - mixture.means[:, None]
-    precisions = mixture.precisions
-    pulled = offsets * precisions[:, None] if precisions.ndim == 2 else offsets @ precisions
-    distances = (pulled * offsets).sum(axis=2)
+    k, distances = mixture.n_components, mixture.distances
     chosen = np.zeros((k, k), bool)
     for remoteness in (np.minimum(distances, distances.T), -(shares.T @ shares)):
         np.fill_diagonal(remoteness, np.inf)

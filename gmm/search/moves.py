@@ -19,7 +19,6 @@ from gmm.search import cuts, merges, starts
 from gmm.statistics import Statistics
 
 _ROWS_A_SPLIT = 2048
-_RACE = 4  # draws of a classic start; one alone too often sits near a saddle
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,10 @@ class Search:
             self.rows.statistics(self.regularizer.columns.independent(self.structure))
         )
 
-    def started(self, method: StartMethod, k: int) -> State:
-        """The best of a short race between a few starts of one kind."""
+    def started(self, method: StartMethod, k: int, race: int = 4) -> State:
+        """The best of a short race between starts of one kind; one alone may sit on a saddle."""
         states = []
-        for _ in range(_RACE):
+        for _ in range(race):
             labels = starts.partition(method, self._points, self.rows.frequencies, k, self.rng)
             states.append(self.settle(self._parted(self.rows, labels, k), steps=5))
         return max(states, key=self.merit)

@@ -29,14 +29,17 @@ def aic(log_likelihood: float, n_parameters: int) -> float:
 class Verdict:
     value: float  # the criterion in its usual form
     loss: float  # lower is better
-    row_losses: Floats | None = None  # on held-out rows, for a standard error
+    row_losses: Floats  # whose average is `loss`, but for a penalty; they give a standard error
 
 
 class Judge:
     """Says which rows to fit (`training`), then rates one mixture from each of those sets."""
 
-    def __init__(self, criterion: Criterion, rows: Rows, columns: Columns) -> None:
+    def __init__(self, criterion: Criterion, rows: Rows, columns: Columns, doubt: float) -> None:
+        """A simpler mixture wins by AIC if it is within `doubt` standard errors of the best."""
         self.criterion, self._rows, self._columns = criterion, rows, columns
+        self._doubt = {"heldout": 1.0, "js": 1.0, "aic": doubt}.get(criterion, 0.0)
+        self._weights = rows.frequencies
         self.training, self._held_out = [rows], []
         if criterion in ("heldout", "js"):
             n_folds = 2 if criterion == "js" else 4
@@ -64,28 +67,24 @@ class Judge:
         log_density, shares, _ = mixture.evaluate(rows.values)
         if self.criterion == "silhouette":
             width = self._silhouette(shares[:_SILHOUETTE_ROWS].argmax(axis=1))
-            return Verdict(width, -width)
+            return Verdict(width, -width, -log_density)
         if self.criterion == "icl":
             log_density = log_density + np.log(shares.max(axis=1))
         total, size = float(log_density @ rows.frequencies), mixture.n_parameters
         value = aic(total, size) if self.criterion == "aic" else bic(total, size, rows.size[1])
-        return Verdict(value, value)
+        return Verdict(value, value / 2 / rows.size[1], -log_density)
 
     def choose(self, verdicts: Sequence[Verdict]) -> int:
         """The winner among verdicts that run from the simplest mixture to the richest."""
         best = min(range(len(verdicts)), key=lambda i: verdicts[i].loss)
-        if not self._held_out:
-            return best
         close = [i for i, verdict in enumerate(verdicts) if self._ties(verdict, verdicts[best])]
         return min(close, key=lambda i: verdicts[i].value) if self.criterion == "js" else close[0]
 
     def _ties(self, verdict: Verdict, best: Verdict) -> bool:
-        """Whether the held-out losses are within a standard error of the best."""
-        assert verdict.row_losses is not None
-        assert best.row_losses is not None
-        excess = verdict.loss - best.loss
-        deviations = (verdict.row_losses - best.row_losses - excess) * self._weights
-        return bool(excess <= np.sqrt(deviations @ deviations) / self._weights.sum())
+        """Whether chance can explain the difference, as in Vuong's test."""
+        differences = (verdict.row_losses - best.row_losses).clip(-10, 10)
+        variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
+        return bool(verdict.loss - best.loss <= self._doubt * np.sqrt(variance))
 
     def _silhouette(self, labels: np.ndarray) -> float:
         """The mean silhouette width of the first rows, in standard scores; 0 for one cluster."""
