@@ -67,7 +67,7 @@ def model(found: "Model") -> None:
         return say(f"{title}: {', '.join(found['features'])}")
     aliases = "".join(f" ({alias})" for alias in found["aliases"])
     say(
-        f"{title}{aliases}: {found['n_components']} components, {found['covariance_type']} "
+        f"{title}{aliases}: K = {found['n_components']}, {found['covariance_type']} "
         f"covariance, {found['n_rows']:,.0f} rows, log-likelihood {found['log_likelihood']:.2f}, "
         f"false-alarm rate {found['false_alarm_rate']:g}"
     )
@@ -124,6 +124,5 @@ def flagged_rows(scores: "Scores") -> None:
 
 
 def _reason(reason: Mapping[str, Any]) -> str:
-    return (
-        f"{reason['feature']} is {plain(reason['observed'])}, expected {plain(reason['expected'])}"
-    )
+    observed = "a new level" if reason["observed"] is None else plain(reason["observed"])
+    return f"{reason['feature']} is {observed}, expected {plain(reason['expected'])}"

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
@@ -44,7 +44,7 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     if get_origin(field.annotation) is list or name == "features":
         metavar = "NAMES"
     option = typer.Option(
-        help=field.description,
+        help=f"{field.description} {_choices(field)}",
         show_default=default,
         rich_help_panel=panel,
         metavar=None if kind is bool else metavar,
@@ -53,6 +53,12 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
+
+
+def _choices(field: FieldInfo) -> str:
+    parts = [field.annotation, *get_args(field.annotation)]
+    names = [x for part in parts if get_origin(part) is Literal for x in get_args(part)]
+    return f"Choices: {', '.join(map(repr, names))}." if len(names) > 2 else ""
 
 
 def parse(flags: dict[str, Any], *models: type[StrictModel]) -> dict[str, Any]:

@@ -29,7 +29,9 @@ def gmm(server):
 
 def test_the_life_of_a_model(gmm):
     assert "eruptions" in gmm("train", "cli-life", FAITHFUL, "--dry-run").stdout
-    assert "cli-life@1 (live): 2 components" in gmm("train", "cli-life", FAITHFUL).stdout
+    assert (
+        "cli-life@1 (live): K = 2" in gmm("train", "cli-life", FAITHFUL, "--n-components", 2).stdout
+    )
     flags = "--n-components 1,3 --covariance-type tied --no-accelerate --ignore waiting --json"
     second = gmm("train", "cli-life", FAITHFUL, *flags.split())
     model = json.loads(second.stdout)["model"]
