@@ -14,11 +14,11 @@ from gmm.mixture import Mixture
 from gmm.objective import Objective
 from gmm.statistics import Statistics
 
-_UNUSUAL = 0.05  # the p-value up to which a row may start a group
+_RARE, _UNUSUAL = 0.002, 0.05  # p-values up to which a row may start a group, first and later
 _SMALLEST = 8  # rows
 _WIDEST = 2.0  # in the components' standard deviations; anything wider is scatter
-_CONTRAST = 10  # how many times denser than the mixture a group is at its centre
-_SEEDS, _TRIES, _STEPS = 512, 12, 15
+_CONTRAST = 4  # how many times denser than the mixture a group is at its centre
+_SEEDS, _TRIES, _STEPS = 512, 6, 15
 _FULL = covariance.structure("full")
 
 
@@ -30,26 +30,28 @@ def dense_groups(
     unusual = free[p_values[free] <= _UNUSUAL]
     if len(unusual) < _SMALLEST:
         return
+    shape = (mixture.weights[:, None, None] * covariance.matrices(mixture.blocks)).sum(axis=0)
     # The most unusual rows hold the small groups, and a spread of the others the large ones.
     unusual = unusual[np.argsort(p_values[unusual], kind="stable")]
     seeds = np.union1d(unusual[:_SEEDS], unusual[:: -(-len(unusual) // _SEEDS)])
-    shape = (mixture.weights[:, None, None] * covariance.matrices(mixture.blocks)).sum(axis=0)
-    distances = _distances(mixture, values[seeds], shape.diagonal())
-    neighbours = np.argpartition(distances, _SMALLEST - 1)[:, :_SMALLEST]
-    radii = np.take_along_axis(distances, neighbours, axis=1).max(axis=1)
-    # A group that holds its own against the whole batch has to make up for its small share.
+    neighbours, radii = _neighbourhoods(mixture, values[seeds], shape.diagonal())
+    # The log of how many rows the mixture expects at each one, which a group has to outdo.
     rival = mixture.evaluate(values)[0] + np.log(len(values))
-    for _ in range(_TRIES):
-        if np.isinf(radii[best := radii.argmin()]):
-            return
+    near = np.flatnonzero(rival > rival.max() - 1000)
+    for limit in np.repeat([_RARE, _UNUSUAL], _TRIES):
+        allowed = np.where(p_values[seeds] <= limit, radii, np.inf)
+        if np.isinf(allowed[best := allowed.argmin()]):
+            continue
         start = seeds[neighbours[best]]
         rows, group = _grown(mixture, shape, values, rival, start, free)
         radii[np.isin(seeds[neighbours], np.append(rows, start)).any(axis=1)] = np.inf
-        if group is None:
+        if group is None or _wraps_a_component(group, mixture, len(rows) / len(values)):
             continue
-        centre = _centre(group)
-        contrast = group.evaluate(centre)[0] - mixture.evaluate(centre)[0]
-        if contrast[0] + np.log(len(rows) / len(values)) > np.log(_CONTRAST):
+        # Where a component has only widened, its fringe is unexplained too, but no group.
+        others = np.setdiff1d(near, rows, assume_unique=True)
+        centre, rivals = _centres(group), (mixture, _widened(mixture, values[others]))
+        contrast = group.evaluate(centre)[0][0] - max(m.evaluate(centre)[0][0] for m in rivals)
+        if contrast + np.log(len(rows) / len(values)) > np.log(_CONTRAST):
             free = np.setdiff1d(free, rows, assume_unique=True)
             yield rows, centre[0]
 
@@ -94,22 +96,43 @@ def _fitted(mixture: Mixture, shape: Floats, rows: Floats) -> tuple[Mixture, flo
 
 def _depths(group: Mixture, rows: Floats) -> Floats:
     """Twice the log-density that each row lacks to the group's peak, with the same gaps."""
-    peaks = np.where(np.isnan(rows), np.nan, _centre(group))
+    peaks = np.where(np.isnan(rows), np.nan, _centres(group))
     return 2 * (group.evaluate(peaks)[0] - group.evaluate(rows)[0])
 
 
-def _centre(group: Mixture) -> Floats:
-    """One row: the mean, and the commonest levels."""
-    return group.impute(np.full((1, group.n_columns), np.nan))[0]
+def _wraps_a_component(group: Mixture, mixture: Mixture, share: float) -> bool:
+    """Whether the group is the halo of known clusters, whose centres lie well inside it."""
+    inside = _depths(group, _centres(mixture)) < 2 + mixture.n_columns / 2
+    return bool(mixture.weights @ inside > share / 4)
 
 
-def _distances(mixture: Mixture, rows: Floats, variances: Floats) -> Floats:
-    """Squared, in standard deviations. A gap or another level adds a typical difference."""
+def _widened(mixture: Mixture, rows: Floats) -> Mixture:
+    """The mixture with the rows' spread about its own means."""
+    found, pool = Statistics.of(mixture, rows), mixture.structure.pool
+    counts = pool(covariance.spread(found.counts, found.squares))
+    blocks = (pool(found.squares) + mixture.blocks) / (counts + 1)
+    return Mixture.assemble(
+        mixture.weights, mixture.means, blocks, mixture.structure, mixture.categories
+    )
+
+
+def _centres(mixture: Mixture) -> Floats:
+    """Each component as a row: its mean and its commonest levels."""
+    rows = np.empty((mixture.n_components, mixture.n_columns))
+    rows[:, mixture.numeric] = mixture.means
+    for j, table in mixture.categories.items():
+        rows[:, j] = table.argmax(axis=1)
+    return rows
+
+
+def _neighbourhoods(mixture: Mixture, rows: Floats, variances: Floats) -> tuple[Integers, Floats]:
+    """Each row's nearest rows and their squared radius, to which gaps and other levels add."""
     filled = mixture.impute(rows)[0]
     numbers = filled[:, mixture.numeric] / np.sqrt(variances)
     numbers = (numbers - np.median(numbers, axis=0)).clip(-1e6, 1e6)
     own = (numbers**2).sum(axis=1) + np.isnan(rows).sum(axis=1)
-    distances: Floats = own + own[:, None] - 2 * numbers @ numbers.T
+    distances = own + own[:, None] - 2 * numbers @ numbers.T
     for j in mixture.categories:
         distances += 2 * (filled[:, j] != filled[:, j, None])
-    return distances
+    nearest = np.argpartition(distances, _SMALLEST - 1)[:, :_SMALLEST]
+    return nearest, np.take_along_axis(distances, nearest, axis=1).max(axis=1)

@@ -123,7 +123,9 @@ def _ridge(detector: "Detector") -> Floats:
     within = mixture.weights @ mixture.variances
     overall = within + mixture.weights @ (mixture.means - mixture.weights @ mixture.means) ** 2
     auto = detector.options.regularization == "auto"
-    ridge: Floats = strength * (within / (within / overall).mean() if auto else overall)
+    ridge: Floats = strength * (
+        within / (within / overall).mean() if auto else overall / (1 + strength)
+    )
     return ridge
 
 

@@ -56,7 +56,7 @@ def update(old: "Detector", batch: Rows, forgetting: float, progress: Progress) 
     calibration = blending.calibrations(
         old.calibration,
         learner.calibrate(rows[~rejected], fitted[~rejected]),
-        share / (share + (1 - share) ** 2),
+        1 - (1 - share) ** 2,
     )
     changes |= {name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)}
     return replace(

@@ -69,7 +69,7 @@ class Learner:
         )
         rows_per_unit = self.old.calibration.rows_per_unit
         if grouped := rows_per_unit > 1.5 * len(rows) / (unit.max() + 1):
-            unit = np.arange(len(rows)) // int(np.ceil(rows_per_unit))
+            unit = np.arange(len(rows)) // round(rows_per_unit)  # unlabelled, but this many
         fold, held_out = unit % (1 if grouped else _FOLDS), []
         for f in range(fold.max() + 1):
             others = rows[(fold != f) & fitted]
@@ -83,6 +83,8 @@ class Learner:
         means = statistics.counts @ (statistics.centres + statistics.shifts) / total
         about = statistics.about(np.broadcast_to(means, statistics.centres.shape))
         variances = covariance.variances(about.squares).sum(axis=0) / total
+        if isinstance(strength := self.old.options.regularization, float):  # the memory holds it
+            variances /= 1 + strength * self.memory.statistics.counts.sum() / total
         floor = np.array(self.old.report.floor)
         steps, constant = np.sqrt(12 * floor), variances <= 2 * floor
         levels = {j: table.sum(axis=0) for j, table in statistics.levels.items()}

@@ -7,6 +7,7 @@ import pytest
 
 import gmm
 from benchmarks.drift import DRIFTING, STEADY, false_alarms, normal, replaced
+from benchmarks.planted import planted
 from tests.support.data import faithful, two_blobs
 
 
@@ -67,9 +68,22 @@ def test_groups_are_told_from_each_other_and_from_scatter(detector, rng):
     assert [group.size for group in groups] == pytest.approx([150, 60], abs=3)
 
 
-def test_a_wider_spread_is_no_group(detector, rng):
-    found = detector.drift(normal(rng, 5000) + rng.normal(size=(5000, 4)))
+@pytest.mark.parametrize("d", [1, 2, 16])
+def test_a_wider_spread_is_no_group(rng, d):
+    truth = planted(rng, 4, d, 10)
+    detector = gmm.Detector.fit(truth.sample(2000, rng)[0], n_components=4)
+    found = detector.drift(truth.sample(3000, rng)[0] + rng.normal(0, 0.7, (3000, d)))
     assert (found.drifted, found.groups) == (True, [])
+
+
+def test_a_group_of_an_unseen_level(rng):
+    def table(n):
+        return pd.DataFrame({"size": rng.normal(size=n), "kind": rng.choice(["a", "b"], n)})
+
+    detector, batch = gmm.Detector.fit(table(2000)), table(5000)
+    batch.loc[:99, "kind"] = "new"
+    (group,) = detector.drift(batch).groups
+    assert (group.rows, group.centre["kind"]) == (list(range(100)), None)
 
 
 def test_a_group_is_described_in_the_datas_own_terms(rng):
@@ -107,8 +121,10 @@ def test_single_precision_is_no_drift():
     assert not gmm.Detector.fit(rows, n_components=2).drift(rows.astype(np.float32)).drifted
 
 
-def test_wild_rows_give_finite_answers(detector, rng):
-    found = detector.drift(replaced(normal(rng, 500), np.full((50, 4), 1e308)))
+@pytest.mark.parametrize("wild", [1e9, 1e98, 1e307])
+def test_wild_rows_give_finite_answers(detector, rng, wild):
+    odd = wild * np.outer(np.append(np.ones(25), rng.normal(size=25)), [1, 1, 0, 0])
+    found = detector.drift(replaced(normal(rng, 500), odd))
     assert found.drifted
     json.dumps(asdict(found), allow_nan=False)
 

@@ -69,6 +69,25 @@ def test_the_false_alarm_rate_holds_after_many_updates(size, forgetting, rng):
     assert np.mean(rates, axis=0) == pytest.approx([0.01, 0.01], abs=0.005)
 
 
+def test_the_rate_holds_for_new_customers(rng):
+    def customers(n):
+        rows = np.repeat(two_blobs(n // 2, 6, rng.integers(2**30)), 10, axis=0)
+        return rows + rng.normal(0, 0.05, rows.shape)
+
+    detector = gmm.Detector.fit(customers(100), groups=np.arange(1000) // 10, n_components=6)
+    folded = updated(detector, (customers(100) for _ in range(5)), forgetting=0.3)
+    assert folded.calibration.n_units < 600
+    assert flagged(folded, customers(4000)) < 0.025
+
+
+def test_the_likelihood_never_falls_with_overlapping_components():
+    detector = gmm.Detector.fit(two_blobs() * [1, 4], n_components=4, regularization=0)
+    report = detector.update(two_blobs(seed=1) * [1.2, 3], forgetting=0.5).report
+    assert report.converged
+    assert report.n_iter > 2
+    assert (np.diff(report.trace) > -1e-9).all()
+
+
 def test_with_forgetting_it_follows_a_move_and_flags_the_old_place(detector):
     batches = (two_blobs(500, seed=seed) + np.array([3, -3]) for seed in range(1, 5))
     moved = updated(detector, batches, forgetting=0.9)
@@ -80,13 +99,14 @@ def test_with_forgetting_it_follows_a_move_and_flags_the_old_place(detector):
     assert gmm.Detector.from_dict(moved.to_dict()).to_dict() == moved.to_dict()
 
 
+@pytest.mark.parametrize("strength", [0.1, 2])
 @pytest.mark.parametrize("forgetting", [0, 0.5])
-def test_regularisation_neither_fades_nor_piles_up(forgetting):
+def test_regularisation_neither_fades_nor_piles_up(forgetting, strength):
     rows = two_blobs()
-    detector = gmm.Detector.fit(rows, n_components=2, regularization=0.1)
+    detector = gmm.Detector.fit(rows, n_components=2, regularization=strength)
     folded = updated(detector, [rows] * 20, forgetting)
-    np.testing.assert_allclose(folded.mixture.variances, detector.mixture.variances, rtol=0.12)
-    assert folded.report.regularization == pytest.approx(0.1)
+    np.testing.assert_allclose(folded.mixture.variances, detector.mixture.variances, rtol=0.01)
+    assert folded.report.regularization == pytest.approx(strength)
 
 
 def test_point_masses_and_repeated_columns_do_not_collapse(rng):
