@@ -1,15 +1,19 @@
 """Partitions that stay on the workers of a Dask cluster."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from functools import reduce
+from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 from dask.sizeof import sizeof
 
 from gmm import threads
+from gmm.mixture import Mixture
 from gmm.rows import Partitioned, Rows
 from gmm.schema import Schema
+from gmm.statistics import Statistics
 
 T = TypeVar("T")
 
@@ -20,7 +24,7 @@ class Distributed(Partitioned):
     """Each of `shares` is the future of a list of partitions.
 
     When a worker dies, Dask computes its shares again. Results are read in the order of the shares,
-    so neither that nor the number of workers changes a sum.
+    so where and when each was computed cannot change a sum.
     """
 
     def __init__(self, client: Any, shares: Sequence[Any], schema: Schema) -> None:
@@ -29,19 +33,24 @@ class Distributed(Partitioned):
     @classmethod
     def of(cls, client: Any, shares: Sequence[Any], schema: Schema) -> "Distributed":
         """Shares whose partitions do not yet know where they start."""
-        sizes = [sum(lengths) for lengths in cls(client, shares, schema)._by_share(len)]
+        sizes = [sum(lengths) for lengths in cls(client, shares, schema)._results(_visit, work=len)]
         starts = [0, *accumulate(sizes[:-1])]
         return cls(client, client.map(_numbered, shares, starts, pure=False), schema)
 
     def map(self, work: Callable[[Rows], T]) -> Iterator[T]:
-        return (result for results in self._by_share(work) for result in results)
+        return chain.from_iterable(self._results(_visit, work=work))
 
     def derive(self, change: Callable[[Rows], Rows]) -> "Distributed":
         shares = self._client.map(_derived, self._shares, change=change, pure=False)
         return Distributed(self._client, shares, self.schema)
 
-    def _by_share(self, work: Callable[[Rows], T]) -> Iterator[list[T]]:
-        results = self._client.map(_visit, self._shares, work=work, pure=False)
+    def statistics(self, mixture: Mixture) -> Statistics:
+        """One sum a share travels."""
+        sums: Iterator[list[Statistics]] = self._results(_summed, mixture=mixture)
+        return reduce(operator.add, chain.from_iterable(sums))
+
+    def _results(self, task: Callable[..., T], **arguments: Any) -> Iterator[T]:
+        results = self._client.map(task, self._shares, pure=False, **arguments)
         for start in range(0, len(results), _GATHERED):
             yield from self._client.gather(results[start : start + _GATHERED])
 
@@ -49,6 +58,11 @@ class Distributed(Partitioned):
 def _visit(share: list[Rows], work: Callable[[Rows], T]) -> list[T]:
     with threads.serial():  # how many tasks run at once is the worker's decision
         return [work(rows) for rows in share if len(rows)]
+
+
+def _summed(share: list[Rows], mixture: Mixture) -> list[Statistics]:
+    parts = _visit(share, lambda rows: rows.statistics(mixture))
+    return [reduce(operator.add, parts)] if parts else []
 
 
 def _derived(share: list[Rows], change: Callable[[Rows], Rows]) -> list[Rows]:

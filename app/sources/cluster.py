@@ -1,5 +1,6 @@
 """A Dask cluster as the site of a job. Its workers need this package, and access to the files."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 from distributed import Client, KilledWorker
 
 from app.errors import UnavailableError
@@ -18,6 +20,7 @@ from gmm.rows import Partitioned, Rows
 from gmm.schema import Schema
 
 PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
+PIECES_A_SHARE = 8  # fewer tasks spare the scheduler; smaller ones are easier to spill and redo
 
 
 class Cluster(Site):
@@ -30,12 +33,15 @@ class Cluster(Site):
         return list(self._client.gather(futures))
 
     def keep(self, read: Read, pieces: Sequence[Piece], schema: Schema) -> Partitioned:
-        """Pieces are dealt evenly to the threads, since every pass waits for the last of them."""
+        """Each thread gets an equal part, since every pass waits for the last of them."""
         threads = [worker for worker, n in self._client.nthreads().items() for _ in range(n)]
+        threads = threads or [None]
+        rounds = math.ceil(len(pieces) / (PIECES_A_SHARE * len(threads)))
+        runs = np.array_split(np.array(pieces), min(rounds * len(threads), len(pieces)))
         submit = partial(self._client.submit, _attempt, work=partial(_read, read), pure=False)
         shares = [
-            submit(piece, workers=worker, allow_other_workers=True)
-            for piece, worker in zip(pieces, cycle(threads or [None]))
+            submit(list(run), workers=worker, allow_other_workers=True)
+            for run, worker in zip(runs, cycle(threads))
         ]
         self._check(shares)
         return Distributed.of(self._client, shares, schema)
@@ -73,5 +79,5 @@ def _fault(outcome: object) -> DataError | None:
     return outcome if isinstance(outcome, DataError) else None
 
 
-def _read(read: Read, piece: Piece) -> list[Rows]:
-    return list(read(piece))
+def _read(read: Read, pieces: list[Piece]) -> list[Rows]:
+    return [rows for piece in pieces for rows in read(piece)]

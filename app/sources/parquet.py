@@ -52,7 +52,7 @@ def split(file: Entry, options: TableOptions, limits: Limits) -> list[Piece]:
     """Runs of row groups that fill a batch."""
     with _faults():
         footer = _footer(file)
-        empty = pl.DataFrame(footer.schema.to_arrow_schema().empty_table())
+        empty = pl.DataFrame(pa.Table.from_batches([], footer.schema.to_arrow_schema()))
     names = tuple(distinct_names(ParquetTable(empty, None, limits), options))
     pieces: list[Piece] = []
     first = n_rows = nbytes = 0
