@@ -184,7 +184,9 @@ def _names(cells: list[str], rows: list[list[str]]) -> tuple[str, ...]:
 def _plain_columns(rows: list[list[str]]) -> dict[int, str]:
     columns = zip_longest(*rows, fillvalue="")
     odd = [set(filterfalse(_PLAIN_NUMBER.fullmatch, cells)) for cells in columns]
-    return {at: "".join(gap) for at, gap in enumerate(odd) if len(gap) < 2 and gap <= GAPS}
+    gaps = {at: "".join(gap) for at, gap in enumerate(odd) if len(gap) < 2 and gap <= GAPS}
+    usual = max(gaps.values(), default="")  # for the columns whose first gap comes later
+    return {at: gap or usual for at, gap in gaps.items()}
 
 
 def _find_decimal(rows: list[list[str]], delimiter: str) -> str | None:
