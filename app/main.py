@@ -1,5 +1,11 @@
 """The service as an ASGI application: `uvicorn app.main:app`."""
 
+# ruff: noqa: E402
+import gc
+
+# At the default of 700, collections take an eighth of the start-up and slow down large batches.
+gc.set_threshold(50_000)
+
 from app import logs
 from app.settings import Settings
 from app.web.application import Application

@@ -24,7 +24,9 @@ _SCRIPT = """
 local requests, sent = {}, 0
 function init(files)
   for i, name in ipairs(files) do
-    requests[i] = wrk.format("POST", nil, nil, io.open(name, "rb"):read("*a"))
+    local file = io.open(name, "rb")
+    requests[i] = wrk.format("POST", nil, nil, file:read("*a"))
+    file:close()
   end
 end
 function request()

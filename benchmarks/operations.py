@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -14,7 +15,8 @@ from benchmarks import load
 from benchmarks.load import print_header, print_row
 from tests.support.server import Server, wait_for
 
-PROBE_INTERVAL = 0.004
+N_CALLERS = 32
+INTERVAL = 0.004  # seconds between two requests, of any caller
 
 
 def seconds_to_ready(server):
@@ -28,19 +30,24 @@ def megabytes(server):
 
 
 def p99_ms(server, seconds):
-    """Of one-point scores at a steady pace, timed from when each was due so that none is missed."""
-    calls = [load.as_json(load.rows(1)) for _ in range(int(seconds / PROBE_INTERVAL))]
-    delays = []
-    with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
-        due = time.perf_counter()
-        for call in calls:
-            due += PROBE_INTERVAL
-            time.sleep(max(0, due - time.perf_counter()))
-            connection.request("POST", call.path, call.body, server.headers | call.headers)
-            response = connection.getresponse()
-            body = response.read()
-            assert response.status == 200, body
-            delays.append(time.perf_counter() - due)
+    """Of one-point scores from independent callers, each timed from the moment it was due."""
+    start = time.perf_counter() + 0.1
+
+    def caller(number):
+        delays = []
+        with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+            for due in start + np.arange(number * INTERVAL, seconds, N_CALLERS * INTERVAL):
+                call = load.as_json(load.rows(1))
+                time.sleep(max(0, due - time.perf_counter()))
+                connection.request("POST", call.path, call.body, server.headers | call.headers)
+                response = connection.getresponse()
+                body = response.read()
+                assert response.status == 200, body
+                delays.append(time.perf_counter() - due)
+        return delays
+
+    with ThreadPoolExecutor(N_CALLERS) as pool:
+        delays = np.concatenate(list(pool.map(caller, range(N_CALLERS))))
     return f"{1000 * np.quantile(delays, 0.99):.1f} ms"
 
 
