@@ -59,6 +59,11 @@ STEADY = {
     "heavy tails, one component": (changed(heavy_tailed), 500, {"n_components": 1}),
     "20% gaps": (changed(with_gaps), 500, {}),
     "categories": (changed(with_kinds), 500, {"schema": KINDS}),
+    "yes or no": (
+        changed(lambda rows, rng: rng.random(rows.shape) < 0.2, mixed(8)),
+        5000,
+        {"n_components": 6},
+    ),
     "100 customers": (changed(by_customer), 2000, {"groups": np.arange(2000) // 20}),
 }
 

@@ -1,9 +1,8 @@
 """scikit-learn's `GaussianMixture` interface to `gmm.fit`. Changing the import is enough."""
 
 import warnings
-from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import (
@@ -17,15 +16,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gmm import covariance, fitting
+from gmm.adjusted import Adjusted
 from gmm.arrays import Array, Floats, Integers
 from gmm.columns import Columns
 from gmm.errors import OptionError
 from gmm.mixture import Mixture, Scores
-from gmm.rows import Partitioned, Rows
+from gmm.rows import Rows
 from gmm.selection import criteria
 from gmm.statistics import Statistics
-
-T = TypeVar("T")
 
 
 class GaussianMixture(
@@ -168,7 +166,7 @@ class GaussianMixture(
         if ridge != "auto" and (isinstance(ridge, str) or not 0 <= ridge < np.inf):
             raise OptionError(f'reg_covar must be "auto" or a number from 0 up, not {ridge!r}')
         return fitting.fit(
-            rows if isinstance(ridge, str) else _Ridged(rows, ridge),
+            rows if ridge == "auto" else Adjusted(rows, self._ridged),
             n_components=self.n_components,
             covariance_type=getattr(init, "covariance_type", self.covariance_type),
             init=init,
@@ -180,6 +178,12 @@ class GaussianMixture(
             seed=self._seed(),
             progress=self._print if self.verbose else None,
         )
+
+    def _ridged(self, found: Statistics, mixture: Mixture) -> Statistics:
+        """As if every cell carried noise of variance `reg_covar`."""
+        noise = np.outer(found.counts, np.full(mixture.n_columns, self.reg_covar))
+        noise = noise if mixture.structure.diagonal else covariance.matrices(noise)
+        return replace(found, squares=found.squares + noise)
 
     def _start(self, rows: Rows) -> Mixture | None:
         """The given parameters, completed from the rows."""
@@ -203,22 +207,6 @@ class GaussianMixture(
     def _print(self, stage: str, iteration: int, log_likelihood: float | None) -> None:
         if iteration % self.verbose_interval == 0:
             print(f"{stage}: iteration {iteration}, log-likelihood {log_likelihood}")
-
-
-class _Ridged(Partitioned):
-    """Rows that each carry noise of one variance, which is what `reg_covar` amounts to."""
-
-    def __init__(self, rows: Rows, variance: float) -> None:
-        self.schema, self._rows, self._variance = rows.schema, rows, variance
-
-    def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
-        return self._rows.map(work)
-
-    def statistics(self, mixture: Mixture) -> Statistics:
-        found = self._rows.statistics(mixture)
-        noise = np.outer(found.counts, np.full(mixture.n_columns, self._variance))
-        noise = noise if mixture.structure.diagonal else covariance.matrices(noise)
-        return replace(found, squares=found.squares + noise)
 
 
 def _around(means: Floats, rows: Rows, structure: covariance.Structure) -> Mixture:

@@ -18,7 +18,8 @@ from gmm.schema import known_codes
 from gmm.statistics import Statistics
 
 _CUTOFFS = np.array([0.002, 0.01, 0.05, 0.25])  # p-values, at which the tail is counted
-_TAIL_SLACK = 1.1  # the calibration comes from other fits than the mixture that scores
+_TAIL_SLACK = 1.2  # the calibration comes from other fits than the mixture that scores
+_TIE_SLACK = 5
 _CORRELATION_SLACK = 0.1  # components are never quite Gaussian,
 _KURTOSIS = 2  # and their correlations vary more than a Gaussian's
 
@@ -48,17 +49,26 @@ class Samples:
         return 2 * np.minimum(self.surplus(expected, low), self.surplus(1 - expected, 1 - high))
 
 
-def in_tail(p_values: Floats, n_rows: int, samples: Samples) -> tuple[float, float]:
+def ranks(p_values: Floats, discrete: bool, samples: Samples) -> Floats:
+    """The p-values at their most lenient, and 0 for rows past all training rows.
+
+    Equal rows cross a cutoff together, at the smallest difference between the mixture and its
+    folds' mixtures. So they get a margin, as do all `discrete` rows, whose equals a small batch
+    does not show. Where ties abound, their own share is added.
+    """
+    values, index, counts = np.unique(p_values, return_inverse=True, return_counts=True)
+    shares = (counts - 1) / len(p_values)
+    lenient = np.where(discrete | (shares > 0), _TIE_SLACK * values + shares * shares.sum(), values)
+    return np.where(values > 0.3 / (samples.training + 1), lenient, 0)[index]
+
+
+def in_tail(ranks: Floats, n_rows: int, samples: Samples) -> tuple[float, float]:
     """Chances that so many of `n_rows` lie past all training rows, and in the tail at large.
 
     One-sided, since p-values from held-out folds lean high.
     """
-    unheard_of = 0.3 / (samples.training + 1)
-    values, counts = np.unique(p_values, return_counts=True)
-    # Equal rows could be ranked anywhere within their own share.
-    ranked = values + (counts - 1) / n_rows * (values > unheard_of)
-    shares = (ranked <= _CUTOFFS[:, None]) @ counts / n_rows
-    beyond = samples.surplus(0, counts[values <= unheard_of].sum() / n_rows)
+    beyond = samples.surplus(0, np.count_nonzero(ranks == 0) / n_rows)
+    shares = (ranks <= _CUTOFFS[:, None]).sum(axis=1) / n_rows
     return float(beyond), least(samples.surplus(_CUTOFFS * _TAIL_SLACK, shares))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gmm.arrays import Floats, Integers
+from gmm.arrays import Flags, Floats, Integers
 from gmm.detection.drift import shifts
 from gmm.detection.drift.findings import CorrelationShift, Drift, FeatureShift, Group, ShareShift
 from gmm.detection.drift.groups import dense_groups
@@ -41,7 +41,8 @@ def drift(detector: "Detector", X: Any, level: float) -> Drift:
     recorded = replace(worth, left_out=aside.n_rejected / trained)
     fitted = replace(worth, left_out=aside.n_rows / trained)
 
-    beyond, tail = shifts.in_tail(scores.p_value, len(batch), recorded)
+    ranks = shifts.ranks(scores.p_value, not _varied(detector).any(), worth)
+    beyond, tail = shifts.in_tail(ranks, len(batch), recorded)
     features = _features(detector, batch, recorded)
     shares, correlations = [], []
     if report.converged and not detector.options.prior:  # else the mixture is not the rows' image
@@ -62,7 +63,7 @@ def drift(detector: "Detector", X: Any, level: float) -> Drift:
         features=[shift for shift in features if shift.p_value <= level],
         components=[shift for shift in shares if shift.p_value <= level],
         correlations=[shift for shift in correlations if shift.p_value <= level],
-        groups=_groups(detector, batch, numbers, scores.p_value, worth),
+        groups=_groups(detector, batch, numbers, ranks, worth),
     )
 
 
@@ -88,7 +89,7 @@ def _shares(detector: "Detector", responsibilities: Floats, samples: Samples) ->
 def _correlations(detector: "Detector", batch: Floats, samples: Samples) -> list[CorrelationShift]:
     """Between columns with many values, where the mixture keeps correlations at all."""
     mixture, summaries = detector.mixture, detector.summaries
-    varied = np.array([len(summaries[j].values) > 16 for j in mixture.numeric], bool)
+    varied = _varied(detector)
     first, second = np.nonzero(np.triu(varied & varied[:, None], 1))
     if mixture.structure.diagonal or not len(first):
         return []
@@ -117,6 +118,12 @@ def _correlations(detector: "Detector", batch: Floats, samples: Samples) -> list
     ]
 
 
+def _varied(detector: "Detector") -> Flags:
+    """The numeric columns that take many values."""
+    summaries = [detector.summaries[j] for j in detector.mixture.numeric]
+    return np.array([len(summary.values) > 16 for summary in summaries], bool)
+
+
 def _ridge(detector: "Detector") -> Floats:
     """What regularisation added to the variances of a component of average weight."""
     mixture, strength = detector.mixture, detector.report.regularization
@@ -130,17 +137,17 @@ def _ridge(detector: "Detector") -> Floats:
 
 
 def _groups(
-    detector: "Detector", batch: Floats, numbers: Integers, p_values: Floats, samples: Samples
+    detector: "Detector", batch: Floats, numbers: Integers, ranks: Floats, samples: Samples
 ) -> list[Group]:
     """Dense groups that alone put more rows in the tail than the whole batch should."""
 
     def chance(rows: Integers | slice) -> float:
-        return max(min(*shifts.in_tail(p_values[rows], len(batch), samples), 1), 1e-300)
+        return max(min(*shifts.in_tail(ranks[rows], len(batch), samples), 1), 1e-300)
 
     if chance(slice(None)) > _GROUP_LEVEL:
         return []
     groups, transforms, levels = [], detector.transforms, detector.schema.levels
-    for rows, centre in dense_groups(detector.mixture, transforms.forward(batch)[0], p_values):
+    for rows, centre in dense_groups(detector.mixture, transforms.forward(batch)[0], ranks):
         if (p_value := chance(rows)) <= _GROUP_LEVEL:
             cells = transforms.backward(centre, np.arange(len(centre))).tolist()
             named = {

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gmm import covariance, folds
+from gmm.adjusted import Adjusted
 from gmm.arrays import Flags
 from gmm.columns import Columns
 from gmm.detection import training
 from gmm.detection.calibration import Calibration
-from gmm.detection.update.memory import Memory, Remembering
+from gmm.detection.update.memory import Memory
 from gmm.em import Progress, State, converge, no_progress
 from gmm.fitting import Fit
 from gmm.objective import Objective
@@ -34,7 +35,7 @@ class Learner:
 
     def fit(self, rows: Rows, progress: Progress = no_progress, tol: float = 1e-6) -> Fit:
         options, start = self.old.options, self.old.mixture
-        data = Remembering(rows, self.memory)
+        data = Adjusted(rows, self.memory.added_to)
         statistics = data.statistics(start)
         total = float(self.memory.statistics.counts.sum() + rows.size[1])
         share = rows.size[1] / total
@@ -65,7 +66,7 @@ class Learner:
         some = rng.permutation(len(rows))[:MOST_ROWS]
         rows, fitted = rows[some], fitted[some]
         unit = folds.units(
-            rows, self._columns(Remembering(rows, self.memory).statistics(self.old.mixture))
+            rows, self._columns(Adjusted(rows, self.memory.added_to).statistics(self.old.mixture))
         )
         rows_per_unit = self.old.calibration.rows_per_unit
         if grouped := rows_per_unit > 1.5 * len(rows) / (unit.max() + 1):

@@ -1,17 +1,13 @@
 """The rows that a mixture was fitted to, as it remembers them: constant statistics."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from gmm import covariance
 from gmm.mixture import Mixture
-from gmm.rows import Partitioned, Rows
 from gmm.statistics import Statistics
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +28,11 @@ class Memory:
             mixture, Statistics(log_likelihood, mixture.means, counts, sums, squares, levels)
         )
 
-    def under(self, mixture: Mixture) -> Statistics:
-        """The statistics, with EM's lower bound on the rows' log-likelihood under `mixture`."""
-        change = self._expected(mixture) - self._expected(self.mixture)
-        return replace(self.statistics, log_likelihood=self.statistics.log_likelihood + change)
+    def added_to(self, batch: Statistics, mixture: Mixture) -> Statistics:
+        """The old rows' log-likelihood under `mixture` is taken at EM's lower bound."""
+        old = self.statistics
+        bound = old.log_likelihood + self._expected(mixture) - self._expected(self.mixture)
+        return batch + replace(old, log_likelihood=bound)
 
     def _expected(self, mixture: Mixture) -> float:
         """The log-likelihood of the rows together with their components, up to a constant."""
@@ -45,16 +42,3 @@ class Memory:
         for j, table in mixture.categories.items():
             total += (rows.levels[j] * np.log(table)).sum()
         return float(total)
-
-
-class Remembering(Partitioned):
-    """New rows, whose every pass also counts the old ones."""
-
-    def __init__(self, rows: Rows, memory: Memory) -> None:
-        self.schema, self._rows, self._memory = rows.schema, rows, memory
-
-    def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
-        return self._rows.map(work)
-
-    def statistics(self, mixture: Mixture) -> Statistics:
-        return self._rows.statistics(mixture) + self._memory.under(mixture)

@@ -61,6 +61,12 @@ def test_a_group_comes_with_its_size_centre_and_rows(rng, d, spread):
     np.testing.assert_allclose(list(group.centre.values()), centre, atol=0.4)
 
 
+def test_a_burst_of_equal_rows_within_the_training_range_is_a_group():
+    detector = gmm.Detector.fit(two_blobs(2500), n_components=2)
+    (group,) = detector.drift(replaced(two_blobs(2500, seed=1), np.tile([3.8, 0], (100, 1)))).groups
+    assert group.rows == list(range(100))
+
+
 def test_groups_are_told_from_each_other_and_from_scatter(detector, rng):
     odd = [rng.normal(-7, 0.5, (150, 4)), rng.normal(15, 0.5, (60, 4))]
     odd.append(rng.uniform(-30, 30, (150, 4)))
