@@ -5,6 +5,9 @@ import gc
 
 # At the default of 700, collections take an eighth of the start-up and slow down large batches.
 gc.set_threshold(50_000)
+# Once glibc has freed a block this large it reuses smaller ones, instead of taking each batch's
+# buffers from the kernel page by page.
+bytes(8 * 2**20)
 
 from app import logs
 from app.settings import Settings
