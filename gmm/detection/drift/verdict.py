@@ -40,9 +40,12 @@ def drift(detector: "Detector", X: Any, level: float) -> Drift:
     worth = Samples(calibration.n_units, max(len(batch) / calibration.rows_per_unit, 1))
     recorded = replace(worth, left_out=aside.n_rejected / trained)
     fitted = replace(worth, left_out=aside.n_rows / trained)
+    # Components on a handful of units differ from fold to fold, and the p-values say little.
+    k = detector.mixture.n_components
+    ranked = replace(worth, training=worth.training / (k if worth.training < 10 * k else 1))
 
-    ranks = shifts.ranks(scores.p_value, not _varied(detector).any(), worth)
-    beyond, tail = shifts.in_tail(ranks, len(batch), recorded)
+    ranks = shifts.ranks(scores.p_value, not _varied(detector).any(), ranked)
+    beyond, tail = shifts.in_tail(ranks, len(batch), replace(ranked, left_out=recorded.left_out))
     features = _features(detector, batch, recorded)
     shares, correlations = [], []
     if report.converged and not detector.options.prior:  # else the mixture is not the rows' image
@@ -63,7 +66,7 @@ def drift(detector: "Detector", X: Any, level: float) -> Drift:
         features=[shift for shift in features if shift.p_value <= level],
         components=[shift for shift in shares if shift.p_value <= level],
         correlations=[shift for shift in correlations if shift.p_value <= level],
-        groups=_groups(detector, batch, numbers, ranks, worth),
+        groups=_groups(detector, batch, numbers, ranks, ranked),
     )
 
 
