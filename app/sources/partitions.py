@@ -16,6 +16,8 @@ from app.tables.training import check_count, choose_levels, count_labels
 from gmm.rows import Partitioned, Rows
 from gmm.schema import Schema
 
+MOST_ROWS = 2**19  # in a partition: narrow rows weigh less than the work on them
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -30,7 +32,8 @@ class Encoder:
         return list(dict.fromkeys([*self.schema.features, *self.weight_column, *self.group_column]))
 
     def __call__(self, piece: Piece) -> Iterator[Rows]:
-        return piece.map(self._encode, self.names, [*self.schema.levels, *self.group_column])
+        for rows in piece.map(self._encode, self.names, [*self.schema.levels, *self.group_column]):
+            yield from (rows[at : at + MOST_ROWS] for at in range(0, len(rows), MOST_ROWS))
 
     def _encode(self, batch: Batch, first_row: int) -> Rows:
         features = self.schema.features
@@ -63,7 +66,8 @@ def _count(rows: Rows) -> dict[str, dict[str, int]]:
     counts = {}
     for name, labels in rows.schema.levels.items():
         places = rows.values[:, rows.schema.features.index(name)].astype(np.intp)
-        counts[name] = dict(zip(labels, np.bincount(places).tolist(), strict=True))
+        found = np.bincount(places, minlength=len(labels))
+        counts[name] = dict(zip(labels, found.tolist(), strict=True))
     return counts
 
 

@@ -1,5 +1,6 @@
 import gzip
-import tracemalloc
+import socket
+import tempfile
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,9 @@ import pytest
 
 import gmm
 from app import tables
+from app.errors import UnavailableError
 from app.settings import Settings
-from app.sources import delimited, parquet, reading, survey
+from app.sources import cluster, delimited, parquet, partitions, reading, survey
 from gmm.rows import Rows
 
 
@@ -18,6 +20,7 @@ from gmm.rows import Rows
 def _small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(parquet, "BATCH_BYTES", 2**15)
+    monkeypatch.setattr(partitions, "MOST_ROWS", 450)
 
 
 def opened(folder, **options):
@@ -156,20 +159,42 @@ def test_too_many_levels_across_files(tmp_path, monkeypatch):
 
 def test_one_huge_row_group_is_parsed_once_and_never_whole_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_BYTES", 2**20)
+    monkeypatch.setattr(partitions, "MOST_ROWS", 2**19)
     monkeypatch.setattr(survey, "SAMPLE_CELLS", 1)
     values = np.random.default_rng(0).normal(size=(3_000_000, 2))
     path = tmp_path / "a.parquet"
     pl.DataFrame(values).write_parquet(path, row_group_size=len(values), compression="uncompressed")
-    tracemalloc.start()
+    decoded, before = [], pa.total_allocated_bytes()
+
+    def stack(columns):
+        decoded.append(pa.total_allocated_bytes() - before)
+        return tables.columns.stack(columns)
+
+    def resident(rows):
+        rows.values.sum()
+        return sum(x.rss for x in psutil.Process().memory_maps() if str(tmp_path) in x.path)
+
+    monkeypatch.setattr(partitions, "stack", stack)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with opened(tmp_path) as source:
-        peak = tracemalloc.get_traced_memory()[1] + pa.default_memory_pool().max_memory()
-        tracemalloc.stop()
         path.unlink()
         fit = gmm.fit(source.points, n_components=1)
-        mapped = source.points.map(lambda rows: rows.values.sum() and mapped_bytes())
-        assert max(peak, *mapped) < values.nbytes / 2
+        assert 0 < max(source.points.map(resident)) < values.nbytes / 10
+    assert 0 < max(decoded) < values.nbytes / 2
     np.testing.assert_allclose(fit.mixture.means[0], values.mean(axis=0), atol=1e-12)
 
 
-def mapped_bytes():
-    return sum(x.rss for x in psutil.Process().memory_maps() if "/#" in x.path)
+def test_a_scheduler_that_does_not_answer(monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(UnavailableError, match="GMM_DASK_SCHEDULER"), cluster.connect(address):
+            pass
+
+
+def test_no_room_for_the_rows(tmp_path, monkeypatch):
+    export().write_csv(tmp_path / "a.csv")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(UnavailableError, match="TMPDIR"):
+        read(tmp_path)

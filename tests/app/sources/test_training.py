@@ -1,5 +1,7 @@
 """`source` through a real service, S3 server and Dask cluster."""
 
+import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from tests.support import jobs
 from tests.support.agreement import TEXTBOOK, assert_agree, sorted_rows
 from tests.support.backends import S3
 from tests.support.cluster import Cluster
-from tests.support.server import Server, problem, wait_for
+from tests.support.server import GMM_SERVE, Server, problem, wait_for
 
 ROWS = sorted_rows()
 ENDLESS = TEXTBOOK | {"source": "rows", "max_iter": 1_000_000}
@@ -100,8 +102,10 @@ def test_a_source_fits_as_in_memory(service, source):
 
 
 def test_sorted_files_are_searched_on_a_fair_sample(streaming):
-    response = streaming.http.post("/v1/models/sorted/train?source=rows&n_components=3&wait=150")
-    np.testing.assert_allclose(response.json()["model"]["weights"], [0.5, 0.25, 0.25], atol=0.01)
+    command = [GMM_SERVE[0], "train", "sorted", "--source", "rows", "--n-components", "3"]
+    subprocess.run(command, env=os.environ | {"GMM_URL": streaming.url}, check=True)
+    weights = streaming.http.get("/v1/models/sorted").json()["weights"]
+    np.testing.assert_allclose(weights, [0.5, 0.25, 0.25], atol=0.01)
 
 
 def test_dry_run(service):
@@ -143,7 +147,7 @@ def test_a_job_outlives_a_worker(distributed, cluster):
     id = jobs.submit(distributed, "killed", ENDLESS | {"max_iter": 100})
     iterating(distributed, id)
     with jobs.trainer_paused(distributed):
-        assert cluster.n_tasks() >= 4
+        assert all(cluster.client.has_what().values())
         assert not spills(distributed)
         cluster.kill_worker()
     job = jobs.ended(distributed, id)
