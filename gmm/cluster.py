@@ -51,8 +51,12 @@ class Distributed(Partitioned):
 
     def _results(self, task: Callable[..., T], **arguments: Any) -> Iterator[T]:
         results = self._client.map(task, self._shares, pure=False, **arguments)
-        for start in range(0, len(results), _GATHERED):
-            yield from self._client.gather(results[start : start + _GATHERED])
+        try:
+            for start in range(0, len(results), _GATHERED):
+                yield from self._client.gather(results[start : start + _GATHERED])
+        finally:  # the client keeps a failed task's exception, whose traceback would keep the rows
+            for result in results:
+                result.release()
 
 
 def _visit(share: list[Rows], work: Callable[[Rows], T]) -> list[T]:

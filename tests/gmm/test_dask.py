@@ -1,3 +1,5 @@
+import gc
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -103,6 +105,7 @@ def test_a_killed_worker_changes_no_bit(cluster):
         if iteration == 5:
             cluster.kill_worker()
 
+    gc.collect()  # the tracebacks of earlier tests hold their rows
     rows = da.from_array(ROWS, (9000, 3))
     with cluster.client.as_current():
         undisturbed, found = gmm.fit(rows, **TEXTBOOK), gmm.fit(rows, progress=kill, **TEXTBOOK)
