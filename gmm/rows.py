@@ -36,9 +36,8 @@ class Partitioned(ABC):
 
     def statistics(self, mixture: Mixture) -> Statistics:
         """The E-step."""
-        return functools.reduce(
-            operator.add, self.map(operator.methodcaller("statistics", mixture))
-        )
+        parts: Iterable[Statistics] = self.map(operator.methodcaller("statistics", mixture))
+        return functools.reduce(operator.add, parts)
 
     @functools.cached_property
     def size(self) -> tuple[int, float]:
@@ -155,7 +154,7 @@ class Rows(Partitioned):
             sample = self[rng.random(len(self)) < self.weights * rate]
             sample = sample.weighted(np.maximum(sample.frequencies * rate, 1))
         sample = sample.holding(sample.values.astype(np.float64, copy=False))
-        return sample[~np.isnan(sample.values).all(axis=1)]
+        return sample[np.flatnonzero(~np.isnan(sample.values).all(axis=1))]
 
 
 def _checked_weights(given: Any, n_rows: int) -> Floats:
