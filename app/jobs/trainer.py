@@ -6,17 +6,15 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from time import monotonic
 
 import sqlalchemy as sa
 
 import gmm
 from app import logs, tables
-from app.errors import ConflictError, InvalidError, ServiceError
+from app.errors import ConflictError, InvalidError, ServiceError, UnavailableError
 from app.jobs.task import Task, upload_key
 from app.settings import Settings
 from app.store import queue
@@ -45,6 +43,8 @@ class Attempt:
         try:
             self._run()
         except (ServiceError, gmm.GMMError) as error:
+            if isinstance(error, UnavailableError):
+                logger.warning(str(error), extra={"job": self._claim.id}, exc_info=True)
             return Failure.of(error)
         except MemoryError:
             return Failure.of(InvalidError("the job needs more memory than the trainer can get"))
@@ -57,8 +57,7 @@ class Attempt:
         order, store, settings = self._task.order, self._store, self._settings
         self._report("reading", 0, None)
         use_case = training.train if order.kind == "train" else training.update
-        with self._body() as body:
-            result = use_case(store, settings, order, body, self._report)
+        result = use_case(store, settings, order, self._body(), self._report)
         if isinstance(result, tables.Preview):
             with store.database.write() as connection:
                 return self._succeed(connection, Outcome(preview=result))
@@ -67,17 +66,13 @@ class Attempt:
         ) as (connection, outcome):
             return self._succeed(connection, outcome)
 
-    @contextmanager
-    def _body(self) -> Iterator[Path]:
+    def _body(self) -> bytes:
         """Uploads are not flushed to disk, so a power cut may have lost one or cut it short."""
-        with ExitStack() as stack:
-            try:
-                path = stack.enter_context(self._store.files.local(upload_key(self._claim.id)))
-            except KeyError:
-                path = None
-            if path is None or path.stat().st_size != self._task.size:
-                raise ConflictError("the job's rows were lost: send them again")
-            yield path
+        with suppress(KeyError):
+            body = self._store.files.read(upload_key(self._claim.id))
+            if len(body) == self._task.size:
+                return body
+        raise ConflictError("the job's rows were lost: send them again")
 
     def _report(self, stage: str, iteration: int, log_likelihood: float | None) -> None:
         self._progress = Progress(stage=stage, iteration=iteration, log_likelihood=log_likelihood)
@@ -98,8 +93,7 @@ def main() -> None:
     parent = Connection(int(sys.argv[1]))
     settings: Settings = parent.recv()
     logs.configure(settings.log_level)
-    if settings.threads:
-        gmm.set_threads(settings.threads)
+    gmm.set_threads(settings.threads)
     gmm.warm_up()
     store = Store(settings)
     while True:

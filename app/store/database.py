@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.errors import UnavailableError
 from app.store.files import SPARE_BYTES, disk_errors
-from app.store.schema import REVISION
+from app.store.schema import REVISION, metadata, stamp
 
 RESERVE_BYTES = SPARE_BYTES // 2
 
@@ -41,15 +41,13 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
-        with suppress(UnavailableError), self.read() as connection:
-            if connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION:
-                return
-        from alembic import command, config
-
         with self.write() as connection:
-            alembic = config.Config(attributes={"connection": connection})
-            alembic.set_main_option("script_location", "app.store:migrations")
-            command.upgrade(alembic, REVISION)
+            # Alembic costs a worker 15 MB, so it is loaded only for a catalogue that is behind.
+            if not sa.inspect(connection).has_table(stamp.name):
+                metadata.create_all(connection)
+                connection.execute(stamp.insert().values(version_num=REVISION))
+            elif connection.scalar(stamp.select()) != REVISION:
+                _upgrade(connection)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -99,6 +97,14 @@ class SQLite(Database):
                 self._reserve.unlink(missing_ok=True)
             elif free > 4 * RESERVE_BYTES and not self._reserve.exists():
                 self._reserve.write_bytes(bytes(RESERVE_BYTES))
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    from alembic import command, config
+
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", "app.store:migrations")
+    command.upgrade(alembic, "head")
 
 
 def open_database(url: str) -> Database:

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -36,9 +36,6 @@ class Files(Protocol):
         """An empty local file, which is removed at the end unless it was moved in."""
 
     def move_in(self, draft: Path, key: str) -> None: ...
-
-    def local(self, key: str) -> AbstractContextManager[Path]:
-        """The file's content at a local path, to read."""
 
 
 def open_files(location: str) -> Files:
@@ -109,11 +106,6 @@ class Folder(Files):
             if shutil.disk_usage(self._root).free < SPARE_BYTES:
                 raise UnavailableError("the model store's disk is full")
             draft.replace(self._root / key)
-
-    def local(self, key: str) -> AbstractContextManager[Path]:
-        if not (self._root / key).exists():
-            raise KeyError(key)
-        return nullcontext(self._root / key)
 
 
 def _flush(path: Path) -> None:

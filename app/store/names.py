@@ -12,21 +12,19 @@ NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 def check_name(name: str) -> str:
-    if not NAME.fullmatch(name):
-        raise InvalidError(
-            f"{name[:200]!r} is not a model name: use up to 128 letters, digits, '.', '_' and '-', "
-            "starting with a letter or digit"
-        )
-    return name
+    return _check(name, NAME, "a model name: use up to 128", "a letter or digit")
 
 
 def check_alias(alias: str) -> str:
-    if not ALIAS.fullmatch(alias):
+    return _check(alias, ALIAS, "an alias: use up to 64", "a letter")
+
+
+def _check(text: str, pattern: re.Pattern[str], rule: str, first: str) -> str:
+    if not pattern.fullmatch(text):
         raise InvalidError(
-            f"{alias[:200]!r} is not an alias: use up to 64 letters, digits, '.', '_' and '-', "
-            "starting with a letter"
+            f"{text[:200]!r} is not {rule} letters, digits, '.', '_' and '-', starting with {first}"
         )
-    return alias
+    return text
 
 
 class Ref(NamedTuple):

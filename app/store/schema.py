@@ -6,6 +6,8 @@ REVISION = "0001"
 
 metadata = MetaData()
 
+stamp = Table("alembic_version", metadata, Column("version_num", String(32), primary_key=True))
+
 # A row outlives its model's last version, so that no number is used twice.
 models = Table(
     "models",

@@ -1,12 +1,13 @@
 """The files and the catalogue together, and the order of writes that keeps them consistent."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import gmm
-from app.errors import UnavailableError
+from app.errors import ConflictError, UnavailableError
 from app.settings import Settings
 from app.store.catalogue import Catalogue, Edit
 from app.store.database import SQLite, open_database
@@ -39,14 +40,24 @@ class Store:
         data = self.shelf.read(model.name, version, model.versions[version])
         return unpack(model.name, version, data)
 
-    def write(self, name: str, detector: gmm.Detector, origin: Origin) -> tuple[int, int]:
-        """Write a file under a fresh number, unseen until published. Returns number, checksum."""
+    @contextmanager
+    def publish(
+        self, name: str, detector: gmm.Detector, origin: Origin, summary: Mapping[str, Any]
+    ) -> Iterator[tuple[Edit, int]]:
+        """Write a file under a fresh number, then open the edit that makes it a version."""
         data = Document.of(detector, origin).to_bytes()
         # A catalogue from an old backup knows fewer numbers than the files do.
         highest = max(self.shelf.versions(name), default=0)
         with self.catalogue.edit(name) as edit:
             version = edit.model.last_version = max(edit.model.last_version, highest) + 1
-        return version, self.shelf.write(name, version, data)
+        checksum = self.shelf.write(name, version, data)
+        try:
+            with self.edit(name) as edit:
+                edit.add(version, checksum, summary)
+                yield edit, version
+        except ConflictError:  # after any other error, the commit may yet have gone through
+            self.shelf.remove(name, version)
+            raise
 
     @contextmanager
     def edit(self, name: str) -> Iterator[Edit]:

@@ -59,9 +59,14 @@ class Summary(BaseModel):
         return Summary.model_validate(fields).model_dump(mode="json")
 
 
-class VersionSummary(Summary):
+class Named(BaseModel):
+    """As the last base class, it puts these fields first."""
+
     name: str
     version: int
+
+
+class VersionSummary(Summary, Named):
     aliases: list[str]
 
 
@@ -75,18 +80,14 @@ class Aliases(BaseModel):
         return cls(name=model.name, version=model.aliases.get(LIVE), aliases=model.aliases)
 
 
-class ModelSummary(Summary):
+class ModelSummary(Summary, Named):
     """A model, described by its live version or, if it has none, by its newest."""
 
-    name: str
-    version: int
     aliases: dict[str, int]
     n_versions: int
 
 
-class ModelVersion(gmm.Description):
-    name: str
-    version: int
+class ModelVersion(gmm.Description, Named):
     aliases: list[str]
     created_at: datetime
     updated_from: int | None = Field(description="The version that was updated to make this one.")
@@ -149,14 +150,17 @@ class Outcome(Rollout):
     preview: tables.Preview | None = Field(default=None, description="The answer to dry_run.")
 
 
-class Job(Outcome):
-    """A training or an update."""
-
+class JobState(BaseModel):
     id: str
     kind: Kind
     name: str
     status: JobStatus
     progress: Progress
+
+
+class Job(Outcome, JobState):
+    """A training or an update."""
+
     model: ModelVersion | None = None
     attempts: int
     created_at: datetime

@@ -1,8 +1,8 @@
 import pytest
 
 import gmm
-from app.errors import NotFoundError
-from app.store.documents import Origin
+from app.errors import ConflictError, NotFoundError
+from app.store.documents import Document, Origin
 from app.store.registry import OVERHEAD_BYTES, Registry
 from tests.support.data import two_blobs
 
@@ -13,10 +13,9 @@ def detector():
 
 
 def publish(store, name, detector):
-    version, checksum = store.write(name, detector, Origin())
-    with store.edit(name) as edit:
-        edit.add(version, checksum, {})
+    with store.publish(name, detector, Origin(), {}) as (edit, version):
         edit.model.point("live", version, "train")
+    return version
 
 
 def synced(store, capacity=2**30):
@@ -57,8 +56,14 @@ def test_a_sync_follows_moved_aliases_and_frees_deleted_versions(store, detector
 
 
 def test_a_file_that_was_never_published_is_not_served_or_written_over(store, detector):
-    store.write("a", detector, Origin())
+    store.shelf.write("a", 7, Document.of(detector, Origin()).to_bytes())
     with pytest.raises(NotFoundError):
-        synced(store).load("a@1")
-    store.shelf.write("a", 7, b"from a newer catalogue")
-    assert store.write("a", detector, Origin())[0] == 8
+        synced(store).load("a@7")
+    assert publish(store, "a", detector) == 8
+
+
+def test_a_refused_publication_leaves_no_file_and_uses_up_its_number(store, detector):
+    with pytest.raises(ConflictError), store.publish("a", detector, Origin(), {}):
+        raise ConflictError
+    assert store.shelf.versions("a") == []
+    assert publish(store, "a", detector) == 2
