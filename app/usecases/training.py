@@ -78,8 +78,11 @@ def update(
     model = store.catalogue.model(order.name)
     version = model.resolve(Ref.parse(order.ref).target)
     base, base_origin = store.read(model, version)
-    rows = upload.rows(base.schema)
-    detector = base.update(rows.points, rows.sample_weight, options.forgetting, progress)
+    schema = upload.widened(base.schema)  # with the levels that are new in this batch
+    rows = upload.rows(schema)
+    detector = base.update(
+        rows.points, rows.sample_weight, options.forgetting, progress, schema=schema
+    )
 
     origin = Origin(updated_from=version, ignored_columns=base_origin.ignored_columns)
     candidate = Candidate(detector, origin, options.promote)

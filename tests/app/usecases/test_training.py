@@ -35,3 +35,14 @@ def test_an_update_needs_a_model_and_takes_only_its_own_options(server, geyser):
         422,
         "n_components: unknown option",
     )
+
+
+def test_an_update_learns_a_new_level_and_no_other(server):
+    def records(*kinds):
+        return [{"kind": kind, "size": x} for kind in kinds for x in two_blobs(50)[:, 0]]
+
+    server.train("levels", records("a", "b"), n_components=2)
+    body = {"points": records("a", "b", "c")}
+    assert ended(server, submit(server, "levels", body, route="update"))["promoted"]
+    rows = [{"kind": kind, "size": 0} for kind in "cz"]
+    assert server.score("levels", rows)["is_anomaly"] == [False, True]
