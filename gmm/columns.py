@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gmm import covariance
 from gmm.arrays import Flags, Floats, Integers
 from gmm.covariance import Structure
 from gmm.errors import DataError
@@ -76,20 +77,24 @@ class Columns:
             parts.append((values[:, j, None] == commonest) * 2**0.5)
         return np.hstack(parts) if self.level_counts else parts[0]
 
+    def blur_costs(self, mixture: Mixture) -> Floats:
+        """What each component's log-density loses, on average, when a row is dequantized."""
+        noise = np.where(self.constant, 0, self.steps**2 / 6)
+        return np.broadcast_to(
+            covariance.variances(mixture.precisions) @ noise / 2, mixture.n_components
+        )
+
     def dequantized(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """Each rounded value spread over its cell, so that no spike can profit from the rounding.
+        """Each rounded value spread out again, so that no spike can profit from the rounding.
 
         A real point mass stays one: its cell is as narrow as the other values' spacing.
         """
         rounded = (self.steps > 0) & ~self.constant
         if not rounded.any():
             return rows
-        if rows.weights is not None and self.on_grid.any():  # a count of 50 is 50 draws
-            copies = np.ceil(rows.weights / max(1, rows.weights.sum() / 10_000)).astype(int)
-            rows = rows.weighted(rows.weights / copies)
-            rows = rows[rng.permutation(np.repeat(np.arange(len(rows)), copies))]
         values = rows.values.copy()
-        noise = rng.random((len(rows), rounded.sum())) - 0.5
+        # Triangular noise joins neighbouring cells by a slope; uniform noise would leave a step.
+        noise = rng.triangular(-1, 0, 1, (len(rows), rounded.sum()))
         values[:, self.numeric[rounded]] += noise * self.steps[rounded]
         return rows.holding(values)
 
@@ -123,10 +128,8 @@ def _describe(
     on_grid = gaps[0] > 0.9 * step
     if len(values) <= 3:  # point masses, such as a yes or no, rather than a rounded quantity
         step *= 0.75
-    elif (
-        counts.max() > 0.2 * counts.sum() and (near := _near_distance(values, counts)) > 1.5 * step
-    ):
-        step = 2.5 * near  # a point mass among other values gets a seventh of their spread
+    elif counts.max() > 0.2 * counts.sum() and len(values) > 20:
+        step = max(step, 2.5 * _near_distance(values, counts) - 1.5 * step)  # a seventh of a σ
     # In a column that seldom varies, any change is news.
     return mean, variance, min(step, 1.5 * variance**0.5), False, on_grid
 

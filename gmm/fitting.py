@@ -10,7 +10,7 @@ from gmm import covariance, em, folds, threads
 from gmm.arrays import Integers
 from gmm.columns import Columns
 from gmm.covariance import Structure
-from gmm.em import Progress, State, iterate, no_progress
+from gmm.em import Progress, State, no_progress
 from gmm.errors import DataError, OptionError
 from gmm.mixture import Mixture
 from gmm.options import FitOptions, Start, StartMethod
@@ -71,6 +71,17 @@ def sample_size(options: FitOptions) -> int:
     return max(16_384, 512 * int(np.max(options.n_components)))
 
 
+@dataclass(frozen=True)
+class Policy:
+    """How "auto" options are resolved."""
+
+    most_components: int = 64
+    doubt: float = 0  # see `Judge`
+    tolerance: float = Regularizer.tolerance
+    least_share: float = Regularizer.least_share
+    count_units: bool = False  # whether copies of a row, and a group's rows, are one observation
+
+
 class Fitter:
     """Fits mixtures with one set of options, searching on one sample."""
 
@@ -78,24 +89,28 @@ class Fitter:
         self,
         sample: Rows,
         options: FitOptions,
-        progress: Progress,
+        progress: Progress = no_progress,
+        policy: Policy = Policy(),
         columns: Columns | None = None,
-        most_components: int = 64,
-        doubt: float = 0,
-        **tuning: float,
     ) -> None:
-        """`most_components` and `doubt` (see `Judge`) steer an open choice of size."""
-        self._most_components, self._doubt = most_components, doubt
-        self.options, self.progress = options, progress
+        self.options, self.progress, self.policy = options, progress, policy
         self.rng = np.random.default_rng(options.seed)
         self.columns = columns or Columns.of(sample)
         self.sample = folds.shuffled(sample, self.columns, self.rng)
         self.regularizer = Regularizer(
-            self.columns, options.regularization, options.prior, **tuning
+            self.columns,
+            options.regularization,
+            options.prior,
+            policy.tolerance,
+            policy.least_share,
         )
         self.stage, self._moves = "search", itertools.count(1)
         named = isinstance(options.init, str) and options.init != "auto"
         self._method = cast(StartMethod, options.init) if named else None
+        self._row_weight = 1.0  # of one observation in the sample
+        if policy.count_units:
+            units = folds.units(self.sample, self.columns)
+            self._row_weight = self.sample.size[1] / folds.worth(units, self.sample.frequencies)
 
     def fit(self, data: Partitioned) -> Fit:
         """Search on the sample, then converge on `data`, which it was drawn from."""
@@ -103,10 +118,10 @@ class Fitter:
         if isinstance(options.init, Start):
             return self.converge(self._given(options.init), data)
         sizes, structures = self._sizes(), self._structures()
-        rows = self.sample[: sample_size(options)]
+        rows = self.counted(self.sample[: sample_size(options)])
         found, candidates = None, list[Candidate]()
         if isinstance(sizes, int) or len(sizes) * len(structures) > 1:
-            doubt = self._doubt if isinstance(sizes, int) else 0
+            doubt = self.policy.doubt if isinstance(sizes, int) else 0
             judge = criteria.Judge(options.criterion, rows, self.columns, doubt)
             found, candidates = ladder.select(judge, self.searcher, structures, sizes, self._method)
             sizes, structures = [found.n_components], [found.structure]
@@ -125,19 +140,25 @@ class Fitter:
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
         """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
-        init = self.options.init
+        rows, init = self.counted(rows), self.options.init
         if isinstance(init, Start) and len(init.weights) == k:
             start = self._given(init)
         else:
             search = self.searcher(rows[: 1024 * k], structure)
             start = self._fresh(search, min(k, self.count_distinct(search.rows))).mixture
-        return self._search(rows, structure).settle(rows.statistics(start), tol=1e-3).mixture
+        search = self._search(rows, structure)
+        return search.settle(rows.statistics(start), steps=50, tol=5e-4).mixture
 
     def survey(self, rows: Rows, most: int) -> Mixture:
         """A quick look at the main clusters in some of the sample, whatever the options ask for."""
+        rows = self.counted(rows)
         judge = criteria.Judge("bic", rows, self.columns, 0)
-        most = max(1, min(most, self.count_distinct(rows), len(rows) // 5))
+        most = max(1, min(most, self.count_distinct(rows), int(rows.size[1] / 5)))
         return ladder.select(judge, self.searcher, [covariance.structure("full")], most, None)[0]
+
+    def counted(self, rows: Rows) -> Rows:
+        """Rows of the sample, weighted so that one observation weighs 1."""
+        return rows if self._row_weight == 1 else rows.weighted(rows.frequencies / self._row_weight)
 
     def count_distinct(self, rows: Rows) -> int:
         return folds.count_distinct(rows, self.columns)
@@ -163,7 +184,12 @@ class Fitter:
     def converge(self, start: Mixture, data: Partitioned) -> Fit:
         """The final run."""
         options, (n_rows, total) = self.options, data.size
-        regularizer = replace(self.regularizer, row_weight=min(1, total / n_rows))
+        row_weight = min(1, total / n_rows)
+        if self.policy.count_units:  # the sample may be reweighted, or written out
+            row_weight = (
+                self._row_weight * total / self.sample.size[1] * min(1, len(self.sample) / n_rows)
+            )
+        regularizer = replace(self.regularizer, row_weight=row_weight)
         if n_rows > len(self.sample) and regularizer.strength not in (0, "auto"):
             regularizer = replace(regularizer, columns=self._measured(data))
         statistics = data.statistics(start)
@@ -192,7 +218,8 @@ class Fitter:
         """The numbers of components to try, or the most that an open search may reach."""
         wanted, distinct = self.options.n_components, self.count_distinct(self.sample)
         if wanted == "auto":
-            return max(1, min(self._most_components, distinct, int(self.sample.size[1] / 5)))
+            room = int(self.sample.size[1] / self._row_weight / 5)
+            return max(1, min(self.policy.most_components, distinct, room))
         sizes = sorted(set(wanted if isinstance(wanted, list) else [wanted]))
         if sizes[0] > distinct:
             raise DataError(

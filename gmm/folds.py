@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from gmm.arrays import Floats, Integers
+from gmm.arrays import Flags, Floats, Integers
 from gmm.columns import Columns
 from gmm.rows import Rows
 
+_MOST_PIECES = 16_384
+
 
 def shuffled(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:
-    """The rows in a random order that depends on their values, not on how they arrived."""
+    """The rows in a random order that depends on their values, not on how they arrived.
+
+    A weighted row that stands for many ordinary ones, as in a histogram, is written out as many.
+    """
+    if rows.weights is not None:
+        everyone = np.arange(len(rows))
+        pieces = np.ceil(rows.weights / max(1, rows.size[1] / _MOST_PIECES)).astype(int)
+        pieces[~_ordinary(rows, columns, everyone, rows.weights)] = 1
+        rows = rows.weighted(rows.weights / pieces)[np.repeat(everyone, pieces)]
     return rows[np.argsort(_keys(rows, columns), kind="stable")[rng.permutation(len(rows))]]
 
 
@@ -18,6 +28,8 @@ def count_distinct(rows: Rows, columns: Columns) -> int:
 
 def units(rows: Rows, columns: Columns) -> Integers:
     """Number the independent units 0, 1, …: a group's rows are one, and so are copies of a row.
+
+    For shuffled rows, a unit's number modulo n deals it to one of n folds.
 
     Equal rows are not copies where chance explains them, as in a table of a few categories:
     holding out all of them would make a common row look new.
@@ -33,15 +45,10 @@ def units(rows: Rows, columns: Columns) -> Integers:
     return np.argsort(np.argsort(first))[numbers]  # by first appearance
 
 
-def divided(rows: Rows, columns: Columns, n: int) -> tuple[Rows, Integers, Integers]:
-    """Deal shuffled rows into at most n folds: the rows, each one's fold, and each one's unit."""
-    if rows.weights is not None:  # a row that stands for many ordinary ones goes to every fold
-        everyone = np.arange(len(rows))
-        heavy = (rows.weights >= n) & _ordinary(rows, columns, everyone, rows.weights)
-        pieces = np.where(heavy, n, 1)
-        rows = rows.weighted(rows.weights / pieces)[np.repeat(everyone, pieces)]
-    unit = units(rows, columns)
-    return rows, unit % n, unit
+def worth(units: Integers, weights: Floats) -> float:
+    """How many independent observations the units amount to: Kish's effective size."""
+    totals = np.bincount(units, weights)
+    return float(totals.sum() ** 2 / (totals @ totals))
 
 
 def _keys(rows: Rows, columns: Columns) -> Floats:
@@ -55,10 +62,10 @@ def _keys(rows: Rows, columns: Columns) -> Floats:
     return keys
 
 
-def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Floats) -> np.ndarray:
+def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Floats) -> Flags:
     """Whether a new row may well equal each of the `distinct` rows, seen `counts` times."""
     weights, total = rows.frequencies, rows.size[1]
-    common = (counts >= 0.01 * total) & (counts >= 10 * np.median(counts))
+    common: Flags = (counts >= 0.01 * total) & (counts >= 10 * np.median(counts))
     if not columns.on_grid.all():
         return common
     expected = np.full(len(distinct), total)

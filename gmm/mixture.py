@@ -244,6 +244,8 @@ class Mixture:
 
     def sample(self, n: int, seed: int | np.random.Generator = 0) -> tuple[Floats, Integers]:
         """Draw n rows; returns them and the component that each came from."""
+        if n < 0:
+            raise OptionError(f"cannot draw {n} rows")
         rng = np.random.default_rng(seed)
         components = rng.choice(self.n_components, n, p=self.weights / self.weights.sum())
         numbers = rng.standard_normal((n, self.means.shape[1]))

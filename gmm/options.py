@@ -116,7 +116,7 @@ class DetectorOptions(FitOptions):
         lt=0.5,
         description="Upper bound on the anomalous share of training rows.",
     )
-    transform: Literal["auto", "none"] | dict[str, TransformChoice] = Field(
+    transform: TransformChoice | dict[str, TransformChoice] = Field(
         default="auto",
-        description="Log-like transform of skewed columns: auto, none, or by column.",
+        description="Log-like transform of skewed columns: auto, none, log, or by column.",
     )

@@ -22,21 +22,27 @@ class Regularizer:
     columns: Columns
     strength: float | Literal["auto"]
     prior: Prior | None = None
-    row_weight: float = 1.0  # what one observation weighs, where weights average under 1
     tolerance: float = 0.02  # nats a cell that "auto" gives up to stay nearer maximum likelihood
     least_share: float = 1e-9  # of the within-component variance; keeps repeated columns fittable
     least_rows: float = 0.0
+    row_weight: float = 1.0  # what one observation weighs
 
     def objective(self, statistics: Statistics, structure: Structure) -> Objective:
         """The objective for components like those behind `statistics`."""
         columns, k = self.columns, len(statistics.counts)
         average_count = statistics.counts.sum() / k
         if self.strength == "auto":
-            within = covariance.variances(statistics.scatter).sum(axis=0) / (k * average_count)
-            within = np.maximum(within, np.maximum(columns.floor, 1e-22 * columns.variances))
+            spreads = covariance.variances(statistics.scatter) / (
+                statistics.counts[:, None] + 1e-300
+            )
+            spreads = np.maximum(spreads, np.maximum(columns.floor, 1e-22 * columns.variances))
+            within = np.average(spreads, axis=0, weights=statistics.counts)
             rows = self.row_weight * self._imaginary_rows(statistics, structure, within)
-            rows = max(rows, self.least_rows, self.least_share * average_count)
-            ridge = rows * within
+            # The least amount goes by the narrowest real component, which it must not widen.
+            narrowest = spreads[statistics.counts >= min(20, average_count * 0.99)].min(axis=0)
+            least = max(self.least_rows, self.least_share * average_count)
+            ridge = rows * within + np.maximum(least * narrowest, 1e-12 * average_count * within)
+            rows += least
         else:
             rows, ridge = 0.0, self.strength * average_count * columns.variances
         objective = Objective(

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gmm import frames
 from gmm.arrays import Array, Floats, Integers
 from gmm.errors import DataError
 
@@ -33,13 +34,10 @@ class Schema:
     @classmethod
     def of(cls, rows: Any) -> "Schema":
         """A DataFrame's names, with its text columns as categories; for an array, x0, x1, …"""
-        if not _is_frame(rows):
+        if (columns := frames.columns(rows)) is None:
             return cls.unnamed(as_matrix(rows).shape[1])
-        levels = {}
-        for name in rows.columns:
-            if (texts := _texts(rows[name], str(name))) is not None:
-                levels[str(name)] = tuple(sorted({text for text in texts if text is not None}))
-        return cls(tuple(map(str, rows.columns)), levels)
+        levels = {name: frames.levels(column, name) for name, column in columns.items()}
+        return cls(tuple(columns), {k: v for k, v in levels.items() if v is not None})
 
     @classmethod
     def unnamed(cls, width: int) -> "Schema":
@@ -75,40 +73,33 @@ class Schema:
 
     def encode(self, rows: Any) -> Array:
         """Rows as a matrix in this order. A DataFrame is matched by name."""
-        if not _is_frame(rows):
+        if (columns := frames.columns(rows, self.features)) is None:
             return as_matrix(rows, self.features)
-        names = list(rows.columns)
-        unnamed = self == Schema.unnamed(len(names)) and not {*self.features} & {*map(str, names)}
-        positions = range(len(names)) if unnamed else self.locate(map(str, names))
-        columns = [rows[names[position]] for position in positions]
-        return np.column_stack([*map(self._encode_column, self.features, columns)])
+        unnamed = self == Schema.unnamed(len(columns)) and columns.keys().isdisjoint(self.features)
+        given = list(columns.values())
+        ordered = given if unnamed else [given[position] for position in self.locate(columns)]
+        return np.column_stack([*map(self._encode_column, self.features, ordered)])
 
     def translate(self, values: Floats, source: "Schema") -> Floats:
         """Rows encoded for `source`, encoded for this schema."""
-        result = values[:, self.locate(source.features)]
-        for j, position in enumerate(self.locate(source.features)):
-            ours, theirs = (
-                self.levels.get(self.features[j]),
-                source.levels.get(source.features[position]),
-            )
-            if (ours is None) != (theirs is None):
-                raise DataError(
-                    f"{self.features[j]!r} is categorical in only one of the two models"
-                )
-            if ours is not None and theirs is not None:
-                codes = {level: code for code, level in enumerate(ours)}
-                mapping = np.array([*(codes.get(level, len(ours)) for level in theirs), len(ours)])
-                seen = ~np.isnan(result[:, j])
-                result[seen, j] = mapping[known_codes(result[seen, j], len(theirs))]
+        positions = self.locate(source.features)
+        result = values[:, positions]
+        for feature, position, cells in zip(self.features, positions, result.T, strict=True):
+            theirs = source.levels.get(source.features[position])
+            if (feature in self.levels) != (theirs is not None):
+                raise DataError(f"{feature!r} is categorical in only one of the two models")
+            if theirs is not None:
+                codes = np.append(self._encode_column(feature, theirs), len(self.levels[feature]))
+                seen = ~np.isnan(cells)
+                cells[seen] = codes[known_codes(cells[seen], len(theirs))]
         return result
 
     def _encode_column(self, feature: str, column: Any) -> Floats:
         if feature not in self.levels:
-            cells = _cells(column)
-            return as_matrix(cells[:, None], [feature])[:, 0].astype(np.float64)
+            return as_matrix(np.asarray(column)[:, None], [feature])[:, 0].astype(np.float64)
         codes = {level: code for code, level in enumerate(self.levels[feature])}
-        cells = _cells(column).tolist()
-        return np.array([np.nan if _absent(c) else codes.get(str(c), len(codes)) for c in cells])
+        texts = frames.texts(column)
+        return np.array([np.nan if t is None else codes.get(t, len(codes)) for t in texts], float)
 
 
 def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:
@@ -120,6 +111,8 @@ def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:
         matrix = np.ma.filled(rows.astype(float), np.nan) if np.ma.isMA(rows) else np.asarray(rows)
     except ValueError:
         _refuse_ragged(rows, features)
+    if matrix.dtype.names or (matrix.dtype == object and not matrix.ndim):
+        raise DataError(f"rows must be an array, a list or a DataFrame, not {type(rows).__name__}")
     if matrix.ndim < 2:
         matrix = matrix.reshape(1, -1) if features and len(features) > 1 else matrix.reshape(-1, 1)
     if matrix.ndim > 2:
@@ -133,7 +126,7 @@ def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:
         try:
             if isinstance(cell, complex | np.complexfloating | np.datetime64):
                 raise TypeError
-            numbers[row, j] = np.nan if _absent(cell) else float(cell)
+            numbers[row, j] = np.nan if frames.absent(cell) else float(cell)
         except (TypeError, ValueError, OverflowError):
             refuse_cell(f"{str(cell)[:40]!r} is not a number", row, j, features)
     return numbers
@@ -163,40 +156,5 @@ def _refuse_ragged(rows: Any, features: Sequence[str] | None) -> NoReturn:
     raise DataError(f"row {row} has {sizes[row]} columns; expected {width}", row) from None
 
 
-def _is_frame(rows: Any) -> bool:
-    return hasattr(rows, "columns")
-
-
 def _folded(name: str) -> str:
     return "".join(name.casefold().replace("_", " ").split())
-
-
-def _absent(cell: Any) -> bool:
-    """None, NaN, or pandas' NA, which is not even unequal to itself."""
-    return cell is None or str(cell == cell) != "True"
-
-
-def _cells(column: Any) -> Array:
-    cells = np.asarray(column)
-    if cells.ndim != 1:
-        raise DataError("two columns share a name; rename one")
-    return cells
-
-
-def _texts(column: Any, name: str) -> list[str | None] | None:
-    """A DataFrame column's cells if it is categorical."""
-    cells = _cells(column)
-    declared = str(column.dtype).lower().startswith(("categor", "enum"))
-    if not declared and (
-        cells.dtype.kind not in "OU" or not any(isinstance(c, str) for c in cells)
-    ):
-        return None
-    texts = [None if _absent(cell) else str(cell) for cell in cells.tolist()]
-    distinct = {text for text in texts if text is not None}
-    if not declared and len(distinct) > max(50, len(texts) // 5):
-        raise DataError(
-            f"column {name!r} is text with {len(distinct)} different values: drop it, convert it "
-            "to numbers, or give it a categorical dtype",
-            column=name,
-        )
-    return texts

@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.special import betaincinv
 
-from gmm.arrays import Floats, Integers
+from gmm.arrays import Flags, Floats, Integers
 from gmm.detection.marginals import Marginals
 from gmm.errors import OptionError
+from gmm.folds import worth
 from gmm.kernels import pointwise
 from gmm.mixture import Mixture
 from gmm.rows import Rows
@@ -20,6 +20,7 @@ _KNOTS = 256  # at most, for complete rows; a quarter of that for each number of
 _MISSING_SHARES = (0.15, 0.3, 0.5, 0.75, 1)
 _MOST_GAPS = 48  # rows with more use the curve for this many; a row costs its gaps cubed
 _ROWS_WITH_GAPS = 16_384
+_NO_SHARES = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,16 @@ class Curve:
             raise OptionError("along a calibration curve, p must fall as the surprise rises")
 
     @classmethod
-    def of(cls, n_missing: int, log_density: Floats, weights: Floats, n_units: float) -> Self:
-        """A new row exceeds the i-th largest of n surprises with probability i / (n + 1)."""
-        surprises, index = np.unique(-log_density, return_inverse=True)
-        ranks = np.bincount(index, weights)[::-1].cumsum()[::-1] * (n_units / weights.sum())
+    def of(cls, n_missing: int, samples: Sequence[Floats], weights: Floats, n_units: float) -> Self:
+        """From samples of the same rows' log-densities; each p is the largest that one gives.
+
+        A new row exceeds the i-th largest of n surprises with probability i / (n + 1).
+        """
+        surprises, index = np.unique(-np.array(samples), return_inverse=True)
+        masses = [np.bincount(each, weights, len(surprises)) for each in index]
+        ranks = np.cumsum(np.fliplr(masses), axis=1).max(axis=0)[::-1] * (n_units / weights.sum())
+        steps = np.diff(ranks, append=0) < 0
+        surprises, ranks = surprises[steps], ranks[steps]
         ranks = np.maximum(ranks, 0.9 + 0.1 * ranks)  # part of one group is still one unit
         # An exponential tail through the top few; the median keeps one wild row from setting it.
         top = surprises[ranks <= max(5, min(30, n_units / 5))][::-1]
@@ -57,12 +64,19 @@ class Curve:
         return cls(n_missing, surprises[kept].tolist(), log_p.tolist(), float(scale))
 
     def p_values(self, log_density: Floats) -> Floats:
-        result = np.empty(len(log_density))
-        pointwise.p_values(log_density, self._table, result)
-        return result
+        return self.judge(log_density, _NO_SHARES, 0.0)[1]
+
+    def judge(
+        self, log_density: Floats, shares: Floats, rate: float
+    ) -> tuple[Integers, Floats, Flags]:
+        """Each row's likeliest component, its p-value, and whether that is at most `rate`."""
+        n = len(log_density)
+        results = np.empty(len(shares), np.int64), np.empty(n), np.empty(n, np.bool_)
+        pointwise.judge(log_density, shares, self._table, rate, *results)
+        return results
 
     def threshold(self, rate: float) -> float:
-        """The log-density at which the p-value is `rate`: the inverse of `pointwise.p_values`."""
+        """The log-density at which the p-value is `rate`: the inverse of `pointwise.p_value`."""
         beyond = self.log_p[-1] - np.log(rate)
         if beyond <= 0:
             return -float(np.interp(-np.log(rate), -np.array(self.log_p), self.surprises))
@@ -76,9 +90,11 @@ class Curve:
 
 @dataclass(frozen=True)
 class Calibration:
-    n_units: Annotated[float, Field(gt=0)]  # how many independent rows or groups it is worth
+    n_units: Annotated[
+        float, Field(gt=0, le=1e15)
+    ]  # how many independent rows or groups it is worth
     curves: list[Curve]  # complete rows first
-    rows_per_unit: Annotated[float, Field(gt=0)]  # above 1 for groups and copies
+    rows_per_unit: Annotated[float, Field(gt=0, le=1e15)]  # above 1 for groups and copies
 
     def __post_init__(self) -> None:
         counts = [curve.n_missing for curve in self.curves]
@@ -89,34 +105,38 @@ class Calibration:
 
     @classmethod
     def of(
-        cls, held_out: Sequence[tuple[Mixture, Rows]], units: Integers, rng: np.random.Generator
+        cls,
+        final: Mixture,
+        held_out: Sequence[tuple[Mixture, Rows]],
+        units: Integers,
+        rng: np.random.Generator,
     ) -> Self:
-        """From mixtures, each with rows that it has not seen. `units` labels all those rows."""
-        weights = np.concatenate([rows.frequencies for _, rows in held_out])
-        gaps = np.concatenate([np.isnan(rows.values).sum(axis=1) for _, rows in held_out])
-        scorers = [(Marginals(mixture), rows.values) for mixture, rows in held_out]
+        """From mixtures like `final`, each with rows that it has not seen; `units` labels them.
 
-        def curve(n_missing: int, used: np.ndarray) -> Curve:
-            parts = np.split(used, np.cumsum([len(values) for _, values in scorers])[:-1])
-            levels = [
-                marginals.comparable(_masked(values[part], n_missing, rng))
-                for (marginals, values), part in zip(scorers, parts, strict=True)
-            ]
-            return Curve.of(
-                n_missing, np.concatenate(levels), weights[used], _worth(units[used], weights[used])
-            )
+        They may have ended at other optima, but new rows will fit `final` no better than its own
+        rows do, so those bound the p-values from below.
+        """
+        rows = Rows.concatenate([rows for _, rows in held_out])
+        fold = np.repeat(range(len(held_out)), [len(rows) for _, rows in held_out])
+        weights, gaps = rows.frequencies, np.isnan(rows.values).sum(axis=1)
+        seen, unseen = Marginals(final), [Marginals(mixture) for mixture, _ in held_out]
 
-        width = held_out[0][0].n_columns
+        def curve(n_missing: int) -> Curve:
+            # Where too few rows have so few gaps, those with the fewest stand in.
+            enough = np.partition(gaps, at := min(300, len(gaps) // 2), axis=None)[at]
+            used = np.flatnonzero(gaps <= max(n_missing, enough))
+            if n_missing and len(used) > _ROWS_WITH_GAPS:
+                used = np.sort(rng.choice(used, _ROWS_WITH_GAPS, replace=False))
+            values = _masked(rows.values[used], n_missing, rng)
+            levels = [each.comparable(values[fold[used] == f]) for f, each in enumerate(unseen)]
+            samples = [np.concatenate(levels), seen.comparable(values)]
+            return Curve.of(n_missing, samples, weights[used], worth(units[used], weights[used]))
+
+        width = final.n_columns
         counts = {min(round(share * width), width - 1, _MOST_GAPS) for share in _MISSING_SHARES}
-        some = rng.random(len(gaps)) * len(gaps) < _ROWS_WITH_GAPS
-        curves = []
-        for n_missing in sorted({0, min(1, width - 1), *counts}):
-            # Rows with more gaps than the curve is for stand in only if too few others are left.
-            fitting = gaps <= n_missing
-            used = fitting if fitting.sum() >= min(1000, 0.8 * len(gaps)) else gaps >= 0
-            curves.append(curve(n_missing, used & some if n_missing else used))
-        n_units = _worth(units, weights)
-        return cls(n_units, curves, _worth(np.arange(len(weights)), weights) / n_units)
+        curves = [curve(n_missing) for n_missing in sorted({0, min(1, width - 1), *counts})]
+        n_units = worth(units, weights)
+        return cls(n_units, curves, worth(np.arange(len(rows)), weights) / n_units)
 
     def p_values(self, log_density: Floats, n_missing: Integers) -> Floats:
         """For comparable log-densities; between two curves' numbers of gaps, log p is blended."""
@@ -132,6 +152,8 @@ class Calibration:
 
     def interval(self, rate: float) -> tuple[float, float]:
         """Where the true false-alarm rate lies, with 95% confidence."""
+        from scipy.special import betaincinv
+
         rank = rate * (self.n_units + 1)
         low = betaincinv(rank, self.n_units + 1 - rank, 0.025)
         rank = max(rank, 1)  # past the last row, only the tail's assumed shape says more
@@ -144,9 +166,3 @@ def _masked(values: Floats, n_missing: int, rng: np.random.Generator) -> Floats:
         return values
     order = np.where(np.isnan(values), -1, rng.random(values.shape))
     return np.where(order <= np.sort(order, axis=1)[:, n_missing - 1, None], np.nan, values)
-
-
-def _worth(units: Integers, weights: Floats) -> float:
-    """Kish's effective number of units."""
-    totals = np.bincount(units, weights)
-    return float(totals.sum() ** 2 / (totals @ totals))

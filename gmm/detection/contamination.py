@@ -12,12 +12,13 @@ import numpy as np
 from gmm import covariance
 from gmm.arrays import Array, Flags, Floats
 from gmm.detection.marginals import Marginals
-from gmm.fitting import Fitter
+from gmm.fitting import Fit, Fitter
 from gmm.mixture import Mixture
 from gmm.rows import Rows
 
 _PANEL = (8, 8, 12, 12, 16, 16, 24, 24, 32, 32)  # components; full and diagonal in turn
 _PANEL_ROWS = 2000
+_APART = 4  # standard deviations
 _CLEARLY = 1e-3  # the tail probability past which a row is no normal one
 
 
@@ -41,7 +42,9 @@ def convene(fitter: Fitter, contamination: float) -> Panel:
     members = []
     for i, k in enumerate(_PANEL):
         some = rows[rng.permutation(len(rows))[: min(_PANEL_ROWS, 1 + len(rows) * 7 // 10)]]
-        search = fitter.searcher(some, covariance.structure("diag" if i % 2 else "full"))
+        search = fitter.searcher(
+            fitter.counted(some), covariance.structure("diag" if i % 2 else "full")
+        )
         k = min(k, max(2, len(some) // 10), fitter.count_distinct(some))
         members.append(Marginals(_heavy_part(search.started("k-means++", k, race=1).mixture)))
     levels, weights = _mean_level(members, rows.values), rows.frequencies
@@ -55,6 +58,17 @@ def convene(fitter: Fitter, contamination: float) -> Panel:
         if (own := owners == k).any():
             cutoffs[k] = min(cutoffs[k], _quantile(levels[own], weights[own], 1.5 * share))
     return Panel(members, clusters, cutoffs)
+
+
+def strays(fit: Fit, rows: Rows) -> Panel | None:
+    """A panel that fails the rows of any far component too small to be more than a few strays."""
+    mixture = fit.mixture
+    counts = mixture.weights * max(fit.n_rows, rows.size[1])
+    tiny = (counts < 3.5) & (mixture.weights < 0.02)
+    tiny &= (mixture.distances[~tiny] > 100 + 10 * len(mixture.numeric)).all(axis=0)
+    if not tiny.any() or tiny.all():
+        return None
+    return Panel([Marginals(mixture)], mixture, np.where(tiny, np.inf, -np.inf))
 
 
 @dataclass(frozen=True)
@@ -94,14 +108,11 @@ def judge(
         cutoff = (levels[rejected].max() + levels[~rejected].min()) / 2
     tail = np.average(beyond(0.02)[~rejected], weights=weights[~rejected])
     explains_tail = (
-        len(levels) >= 200 and scale < SC and tail < 0.02 + TT * (0.02 / len(levels)) ** 0.5
+        len(levels) >= 200 and scale < 3 and tail < 0.02 + 2 * (0.02 / len(levels)) ** 0.5
     )
     return Verdict(
         Panel([marginals], mixture, np.full(mixture.n_components, cutoff)), explains_tail
     )
-
-
-SC, TT, APART = 3, 2, 4
 
 
 def _mean_level(members: list[Marginals], values: Array) -> Floats:
@@ -117,7 +128,7 @@ def _distinct(mixture: Mixture) -> Flags:
     """The components that lie apart from all heavier ones, unlike a halo around them."""
     distances = mixture.distances
     heavier = mixture.weights[None] > mixture.weights[:, None]
-    distinct: Flags = ~(heavier & (distances < APART**2)).any(axis=1)
+    distinct: Flags = ~(heavier & (distances < _APART**2)).any(axis=1)
     return distinct
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -14,7 +14,6 @@ from gmm.detection import explanation, training
 from gmm.detection.alignment import matching_order
 from gmm.detection.calibration import Calibration
 from gmm.detection.comparison import Comparison, compare
-from gmm.detection.drift import Drift, drift
 from gmm.detection.levels import widened, with_levels_in
 from gmm.detection.marginals import Marginals
 from gmm.detection.report import Description, Document, Report
@@ -28,6 +27,9 @@ from gmm.options import DetectorOptions, Start
 from gmm.rows import Rows, as_partitioned
 from gmm.schema import Schema
 
+if TYPE_CHECKING:
+    from gmm.detection.drift import Drift
+
 
 class Detections(NamedTuple):
     log_density: Floats  # (n,), in the data's own units
@@ -39,7 +41,7 @@ class Detections(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detector:
-    """Column transforms, one mixture, and its calibration. Callers use their own units throughout."""
+    """Column transforms, one mixture, and its calibration. Callers keep their own units."""
 
     mixture: Mixture
     transforms: Transforms
@@ -114,15 +116,16 @@ class Detector:
             raise OptionError(f"false_alarm_rate must lie between 0 and 1, not {rate}")
         values, log_jacobian = self.transforms.forward(self.mixture.matrix(X))
         log_density, shares, n_missing = self.mixture.evaluate(values)
-        p_value = self.calibration.curves[0].p_values(log_density)
+        component, p_value, flags = self.calibration.curves[0].judge(log_density, shares, rate)
         if n_missing:
             gaps = self._count_gaps(values)
             rows = np.flatnonzero(gaps)
             levels = self._marginals.equivalent(values[rows])
             p_value[rows] = self.calibration.p_values(levels, gaps[rows])
+            flags = p_value <= rate
         if log_jacobian is not None:
             log_density += log_jacobian
-        return Detections(log_density, shares, shares.argmax(1), p_value, p_value <= rate)
+        return Detections(log_density, shares, component, p_value, flags)
 
     def explain(self, X: Any) -> list[list[explanation.Reason]]:
         """For each row, its features ranked by their share of the surprise."""
@@ -142,8 +145,10 @@ class Detector:
         values, components = self.mixture.sample(n, seed)
         return self.transforms.backward(values, np.arange(values.shape[1])), components
 
-    def drift(self, X: Any, level: float = 0.01) -> Drift:
+    def drift(self, X: Any, level: float = 0.01) -> "Drift":
         """Test whether a batch has moved from the training rows, at a false-alarm `level`."""
+        from gmm.detection.drift import drift  # scoring never pays for its SciPy imports
+
         return drift(self, X, level)
 
     def compare(self, other: "Detector", X: Any = None) -> Comparison:
@@ -170,12 +175,13 @@ class Detector:
 
     def aligned_to(self, live: "Detector") -> "Detector":
         """The same detector, its components numbered as `live`'s where they correspond."""
-        if sorted(self.features) != sorted(live.features) or {*self.schema.levels} != {
-            *live.schema.levels
-        }:
+        if any(
+            {*getattr(self.schema, n)} != {*getattr(live.schema, n)} for n in ("features", "levels")
+        ):
             return self
         rows, own = self.sample(2000 + 50 * self.mixture.n_components)
-        shares = live.score(live.schema.translate(rows, self.schema)).responsibilities
+        theirs = live.score(live.schema.translate(rows, self.schema))
+        shares = theirs.responsibilities * np.where(theirs.is_anomaly, 0.01, 1)[:, None]
         order = matching_order(own, shares, self.mixture.n_components)
         return replace(self, mixture=self.mixture.reordered(order))
 
@@ -222,6 +228,8 @@ class Detector:
         mixture = Mixture(**dict(stored.mixture), schema=schema)
         if not set(stored.transforms) <= set(schema.features) - set(schema.levels):
             raise GMMError("not a usable model: a transform names no numeric feature")
+        if len(stored.report.floor) != len(mixture.numeric):
+            raise GMMError("not a usable model: there must be one floor for each numeric feature")
         if len(stored.summaries) != len(schema.features):
             raise GMMError("not a usable model: there must be one summary for each feature")
         transforms = Transforms(schema, stored.transforms)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gmm import frames
 from gmm.errors import DataError
 from gmm.mixture import Mixture
 from gmm.schema import Schema
@@ -15,15 +16,13 @@ if TYPE_CHECKING:
 
 def with_levels_in(schema: Schema, X: Any) -> Schema:
     """`schema`, followed by the other levels that a DataFrame holds."""
-    if not schema.levels or not hasattr(X, "columns"):
+    if not schema.levels or (columns := frames.columns(X, schema.features)) is None:
         return schema
-    names = list(X.columns)
-    positions = dict(zip(schema.features, schema.locate(map(str, names)), strict=True))
-    codes, levels = schema.encode(X), {}
-    for feature, known in schema.levels.items():
-        cells = np.asarray(X[names[positions[feature]]])
-        unseen = codes[:, schema.features.index(feature)] == len(known)
-        levels[feature] = (*known, *sorted({*map(str, cells[unseen].tolist())}))
+    given, levels = list(columns.values()), {}
+    for feature, position in zip(schema.features, schema.locate(columns), strict=True):
+        if (known := schema.levels.get(feature)) is not None:
+            texts = {text for text in frames.texts(given[position]) if text is not None}
+            levels[feature] = (*known, *sorted(texts - set(known)))
     return Schema(schema.features, levels)
 
 

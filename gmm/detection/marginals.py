@@ -8,7 +8,6 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from gmm.arrays import Array, Flags, Floats
 from gmm.conditional import Conditionals, batches
@@ -48,6 +47,8 @@ class Marginals:
 
     def _rarity(self, log_density: Floats, seen: Flags, log_volumes: Floats) -> Floats:
         """A draw's depth below its component's peak is taken to be gamma-distributed."""
+        from scipy.special import log_ndtr  # complete rows never pay for this import
+
         peaks, means, variances = self._costs
         depths = self._peaks + log_volumes + seen @ peaks - log_density[:, None]
         mean, variance = seen @ means + 1e-9, seen @ variances + 1e-9

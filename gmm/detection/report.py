@@ -1,5 +1,7 @@
 """A detector as plain values: what callers are shown, and what is stored."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from gmm.detection.calibration import Calibration
@@ -34,9 +36,11 @@ class Report(_Value):
     aic: float
     n_rows: float = Field(gt=0, description="The total weight of the rows fitted.")
     regularization: float = Field(ge=0)
-    floor: list[float] = Field(description="The least variance of each numeric feature.")
+    floor: list[Annotated[float, Field(ge=0, le=1e200)]] = Field(
+        description="The least variance of each numeric feature."
+    )
     criterion: Criterion
-    candidates: list[Candidate]
+    candidates: list[Candidate] = Field(description="Rated on a sample, after any transform.")
     set_aside: SetAside
     warnings: list[str]
 

@@ -1,5 +1,6 @@
 """Keep a few wild values from setting a column's scale."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,17 +30,21 @@ def against_gross(rows: Rows) -> Screen:
     low, high = np.full(width, -np.inf), np.full(width, np.inf)
     for j in set(range(width)) - set(rows.schema.n_levels):
         seen = ~np.isnan(rows.values[:, j])
-        low[j], high[j] = _bounds(rows.values[seen, j].clip(-1e140, 1e140), rows.frequencies[seen])
+        low[j], high[j] = bounds(rows.values[seen, j].clip(-1e140, 1e140), rows.frequencies[seen])
     screen = Screen(low, high)
-    # More than a few is a heavy tail or a cluster. Then only the wildest are gross.
-    allowed = max(2, _TRIM * rows.size[1])
-    while rows.frequencies @ ~screen.passes(rows.values) > allowed and (high - low).min() < 1e100:
+    # More than a few rows are a heavy tail or a cluster, unless they are absurdly far out.
+    total = rows.size[1]
+    for widening in itertools.count():
+        allowed = max(2, min(_TRIM * total, 5 + 0.004 * total if widening < 3 else total))
+        if rows.frequencies @ ~screen.passes(rows.values) <= allowed or (high - low).min() > 1e100:
+            break
         reach = np.where(np.isfinite(high), high - low, 0)
         screen = Screen(low := low - reach, high := high + reach)
     return screen
 
 
-def _bounds(cells: Floats, weights: Floats) -> tuple[float, float]:
+def bounds(cells: Floats, weights: Floats) -> tuple[float, float]:
+    """One column's limits, a few ranges out from all but its outermost cells."""
     values, index = np.unique(cells, return_inverse=True)
     counts = np.bincount(index, weights)
     if len(cells) < 6 or len(values) < 3:

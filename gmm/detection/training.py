@@ -1,9 +1,7 @@
 """From rows to a detector's parts: transform, screen, fit, calibrate."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,17 +16,16 @@ from gmm.detection.screening import Screen
 from gmm.detection.summaries import Summary, summarize
 from gmm.detection.transforms import Transforms
 from gmm.em import Progress
-from gmm.fitting import Fit, Fitter, sample_size
+from gmm.fitting import Fit, Fitter, Policy, sample_size
 from gmm.mixture import Mixture
 from gmm.options import DetectorOptions
 from gmm.rows import Partitioned, Rows
 
 _CALIBRATION_ROWS = 65_536
 _LISTED_ROWS = 1000
-# A detector predicts new rows, so it takes nearly all the regularisation that helps them.
-TUNING = {"tolerance": 0.005, "least_share": 1e-6}
-# Real data is no mixture, so AIC's finer detail pays; but it must be more than chance, and quick.
-_SELECTION: dict[str, Any] = {"doubt": 2, "most_components": 32}
+# A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
+# real data is no mixture, AIC's finer detail where that is more than chance.
+POLICY = Policy(most_components=32, doubt=2, tolerance=0.005, least_share=1e-6, count_units=True)
 
 Filter = Screen | Panel
 
@@ -67,21 +64,26 @@ def train(
     tame = sample[screen.passes(sample.values)]
     if options.tol == "auto" and data.size[0] > 2000:  # no flag depends on less, and it is costly
         options = options.model_copy(update={"tol": 1e-4})
-    new_fitter = functools.partial(
-        Fitter, options=options, progress=progress, columns=Columns.of(tame), **_SELECTION, **TUNING
-    )
+    columns = Columns.of(tame)
+
+    def fitter_of(rows: Rows) -> Fitter:
+        return Fitter(rows, options, progress, POLICY, columns)
 
     preparation = Preparation(stretch, [screen], [screen])
     if options.contamination:
-        strict, lenient = _decontaminate(new_fitter(tame), options.contamination)
+        strict, lenient = _decontaminate(fitter_of(tame), options.contamination)
         preparation = Preparation(stretch, [screen, strict], [screen, lenient])
     fitted = _passes(preparation.for_fitting, sample.values)
     normal = fitted | _passes(preparation.for_calibration, sample.values)
 
-    fitter = new_fitter(sample[fitted])
+    fitter = fitter_of(sample[fitted])
     fit = fitter.fit(data.derive(preparation.apply))
+    if strays := contamination.strays(fit, fitter.sample):  # these stay in the calibration
+        preparation = replace(preparation, for_fitting=[*preparation.for_fitting, strays])
+        fitter = fitter_of(sample[fitted & strays.passes(sample.values)])
+        fit = fitter.fit(data.derive(preparation.apply))
     held_out, units = _cross_fit(fitter, fit.mixture, sample[normal], preparation.for_fitting)
-    calibration = Calibration.of(held_out, units, fitter.rng)
+    calibration = Calibration.of(fit.mixture, held_out, units, fitter.rng)
 
     log_jacobians, n_aside, rejections = zip(*data.map(preparation.audit), strict=True)
     fit = replace(fit, trace=[value + sum(log_jacobians) for value in fit.trace])
@@ -115,7 +117,8 @@ def _cross_fit(
     """Each fold, with a mixture sized `like` one that is searched for without it; and the units."""
     fitter.stage = "calibrate"
     rows = folds.shuffled(rows, fitter.columns, fitter.rng)
-    rows, fold, unit = folds.divided(rows, fitter.columns, 5 if len(rows) > 1000 else 10)
+    unit = folds.units(rows, fitter.columns)
+    fold = unit % (5 if unit.max() > 500 else 10)
     fitted, held_out = _passes(filters, rows.values), []
     for f in range(fold.max() + 1):
         others = rows[(fold != f) & fitted]  # none if all rows are one unit
@@ -143,9 +146,9 @@ def _warnings(
             columns.numeric[columns.constant], columns.means[columns.constant], strict=True
         )
     ]
-    if set_aside.n_rows and not options.contamination:
+    if set_aside.n_rejected and not options.contamination:
         warnings.append(
-            f"{set_aside.n_rows} training row(s) with wild values were set aside; see set_aside"
+            f"{set_aside.n_rejected} training row(s) with wild values were set aside; see set_aside"
         )
     if (calibration.n_units + 1) * options.false_alarm_rate < 1:
         warnings.append(

@@ -12,9 +12,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from gmm import covariance
 from gmm.arrays import Array, Floats, Integers
 from gmm.conditional import Conditionals
-from gmm.em import no_progress
+from gmm.detection import screening
 from gmm.errors import OptionError
 from gmm.fitting import Fitter
 from gmm.kernels import pointwise
@@ -95,15 +96,16 @@ def choose(rows: Rows, options: DetectorOptions) -> Transforms:
     if strangers := set(wanted if isinstance(wanted, dict) else ()) - set(numeric):
         raise OptionError(f"transform names {min(strangers)!r}, which is not a numeric feature")
     # A start or a prior is stated in the data's own units.
-    default = (
-        "none" if wanted == "none" or options.prior or isinstance(options.init, Start) else "auto"
-    )
+    stated = options.prior or isinstance(options.init, Start)
+    default = wanted if wanted in ("none", "log") else "none" if stated else "auto"
     chosen = {}
     for name in numeric:
         choice = wanted.get(name, default) if isinstance(wanted, dict) else default
         if choice != "none":
             cells = rows.values[:, schema.features.index(name)]
             seen = abs(cells) < 1e100
+            low, high = screening.bounds(cells[seen], rows.frequencies[seen])
+            seen &= (cells >= low) & (cells <= high)  # a few wild values are no evidence of skew
             if found := _fitted(cells[seen], rows.frequencies[seen], forced=choice == "log"):
                 chosen[name] = found
     return Transforms(schema, chosen)
@@ -116,8 +118,8 @@ def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
         return None
     counts = np.bincount(index, weights)
     low, high = values[0], values[-1]
-    if (mode := counts.argmax()) >= 0 and counts[mode] > 0.1 * counts.sum() and len(values) > 50:
-        counts[mode] = np.median(counts)  # a point mass gets a component, whatever the transform
+    if counts.max() > 0.1 * counts.sum() and len(values) > 50:
+        counts[counts.argmax()] = np.median(counts)  # a point mass gets a component in any case
     # Quantiles of the column with each tie spread up to its neighbours.
     size = min(_QUANTILES, max(len(cells), len(values)))
     edges = np.concatenate([[1.5 * low - values[1] / 2], (values[1:] + values[:-1]) / 2, [high]])
@@ -129,7 +131,7 @@ def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
         else values[steps.searchsorted(levels) - 1]
     )
     trim = 0 if forced else max(1, size // 200)
-    bulk = x[trim : size - trim]  # a few wild values are no evidence of skew
+    bulk = x[trim : size - trim]
     spread = bulk.std()
     if not spread > 1e-100:
         return None
@@ -150,10 +152,11 @@ def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
 
 
 def _mixture_fit(x: Floats) -> float:
-    """How well up to three Gaussians fit a sorted column, in nats a row by BIC.
+    """How well one or three Gaussians fit a sorted column, in nats a row by BIC.
 
     This is the rival to beat: unequal clusters are skewed too, and need no transform.
     """
     rows = Rows(x[:, None], Schema.unnamed(1))
-    found = Fitter(rows, FitOptions(n_components=[1, 2, 3], tol=1e-4), no_progress).fit(rows)
-    return -found.bic / 2 / len(x)
+    three = Fitter(rows, FitOptions()).refit(rows, 3, covariance.structure("diag"))
+    by_three = three.evaluate(rows.values)[0].mean() - 3 * np.log(len(x)) / len(x)
+    return float(max(by_three, -np.log(2 * np.pi * np.e * x.var()) / 2))

@@ -2,35 +2,54 @@
 
 import math
 
-from gmm.arrays import Floats, Integers
-from gmm.kernels.jit import entry, floats, integers
+from numba import types
+
+from gmm.arrays import Flags, Floats, Integers
+from gmm.kernels.jit import entry, floats, inner, integers
 from gmm.kernels.layout import LIMIT
 
 
-@entry(floats(1), floats(2), floats(1))
-def p_values(log_density: Floats, curve: Floats, out: Floats) -> None:
+@inner
+def p_value(surprise: float, curve: Floats) -> float:
     """Interpolate log p over `curve`: lines of (surprise, log p), the last being (tail scale, 0).
 
     Past the last knot p falls as a power of the excess, and in the end more slowly still, so that
     it stays above zero and keeps far rows in order.
     """
     last, scale = len(curve) - 2, curve[-1, 0]
-    for row in range(len(out)):
-        surprise = -log_density[row]
-        if surprise >= curve[last, 0]:
-            fall = 2 * math.log1p((surprise - curve[last, 0]) / scale / 2)
-            log_p = curve[last, 1] - 150 * math.log1p(fall / 150)
-        elif surprise <= curve[0, 0]:
-            log_p = curve[0, 1]
-        else:
-            low, span = 0, last
-            while span > 1:
-                half = span // 2
-                low += half * (curve[low + half, 0] <= surprise)
-                span -= half
-            along = (surprise - curve[low, 0]) / (curve[low + 1, 0] - curve[low, 0])
-            log_p = curve[low, 1] + along * (curve[low + 1, 1] - curve[low, 1])
-        out[row] = math.exp(log_p)
+    if surprise >= curve[last, 0]:
+        fall = 2 * math.log1p((surprise - curve[last, 0]) / scale / 2)
+        return math.exp(curve[last, 1] - 150 * math.log1p(fall / 150))
+    if surprise <= curve[0, 0]:
+        return math.exp(curve[0, 1])
+    low, span = 0, last
+    while span > 1:
+        half = span // 2
+        low += half * (curve[low + half, 0] <= surprise)
+        span -= half
+    along = (surprise - curve[low, 0]) / (curve[low + 1, 0] - curve[low, 0])
+    return math.exp(curve[low, 1] + along * (curve[low + 1, 1] - curve[low, 1]))
+
+
+@entry(floats(1), floats(2), floats(2), types.float64, integers(), floats(1), types.bool_[::1])
+def judge(
+    log_density: Floats,
+    shares: Floats,
+    curve: Floats,
+    rate: float,
+    components: Integers,
+    p_values: Floats,
+    flags: Flags,
+) -> None:
+    for row in range(len(log_density)):
+        p_values[row] = p_value(-log_density[row], curve)
+        flags[row] = p_values[row] <= rate
+    for row in range(len(shares)):
+        best, top = 0, shares[row, 0]
+        for k in range(1, shares.shape[1]):
+            best += (k - best) * (shares[row, k] > top)
+            top = max(top, shares[row, k])
+        components[row] = best
 
 
 @entry(floats(2), integers(), floats(2), floats(1))

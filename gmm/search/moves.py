@@ -1,7 +1,7 @@
 """Find a good start for EM by splitting and merging components on a sample of the rows."""
 
 import functools
-import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,11 +66,12 @@ class Search:
 
     def settle(self, statistics: Statistics, steps: int = 20, tol: float = 3e-4) -> State:
         """A short run of EM, from the M-step on `statistics`."""
+        tol *= min(1, self.rows.size[1] / 2000)  # with few rows, choices turn on a nat or two
         objective = self._objective(statistics)
         state = State.at(objective.maximize(statistics), self.rows, objective)
-        for state, gain, remaining in itertools.islice(
-            iterate(state, self.rows, objective, True), steps
-        ):  # noqa: B020
+        run = iterate(state, self.rows, objective, accelerate=True)
+        for _ in range(steps):
+            state, gain, remaining = next(run)
             if min(gain, remaining) < tol:
                 break
         self.report(state.statistics.log_likelihood)
@@ -80,11 +81,7 @@ class Search:
         return state.statistics.log_likelihood - float(self._handicaps(state.statistics).sum())
 
     def _handicaps(self, statistics: Statistics) -> Floats:
-        """More than a component can gain by sitting on too few rows to have a shape."""
-        counts = statistics.counts
-        short = np.maximum(self._least_rows(len(counts)) - counts, 0)
-        handicaps: Floats = 10 * (counts + 1) * short
-        return handicaps
+        return _handicaps(statistics.counts, self._least_rows(len(statistics.counts)))
 
     def _least_rows(self, k: int) -> float:
         d = 1 if self.structure.name != "full" else len(self.regularizer.columns.numeric)
@@ -108,34 +105,35 @@ class Search:
     def _grown(self, state: State, n: int) -> State:
         """Split the n components that gain most by it."""
         mixture, statistics = state.mixture, state.statistics
-        shares = mixture.evaluate(self.rows.values)[1]
+        _, shares, n_missing = mixture.evaluate(self.rows.values)
+        points = self._points
+        if n_missing:  # a fixed filling would look like a cluster
+            filled, deviations = mixture.impute(self.rows.values)
+            noise = np.nan_to_num(deviations) * self.rng.standard_normal(filled.shape)
+            points = self.regularizer.columns.embed(filled + noise)
         # Drawing each row's component, unlike taking the likeliest, leaves a Gaussian Gaussian.
         owners = (shares.cumsum(axis=1)[:, :-1] < self.rng.random((len(shares), 1))).sum(axis=1)
         objective = self._objective(statistics)
         within = np.sqrt(mixture.weights @ mixture.variances / self.regularizer.columns.variances)
-        scales = np.concatenate([within, np.ones(self._points.shape[1] - len(within))])
+        points = points / np.concatenate([within, np.ones(points.shape[1] - len(within))])
+        members = [np.flatnonzero(owners == k)[:_ROWS_A_SPLIT] for k in range(mixture.n_components)]
+        least = self._least_rows(mixture.n_components + 1)
         trials = [
-            self._split(state, k, np.flatnonzero(owners == k)[:_ROWS_A_SPLIT], scales, objective)
-            for k in range(mixture.n_components)
+            self._split(statistics[[k]], self.rows[own], points[own], least, objective)
+            for k, own in enumerate(members)
         ]
         chosen = set(np.argsort([-gain for gain, _ in trials], kind="stable")[:n].tolist())
         parts = [halves if k in chosen else statistics[[k]] for k, (_, halves) in enumerate(trials)]
         return self.settle(Statistics.stack(parts), steps=8, tol=2e-3)
 
     def _split(
-        self, state: State, k: int, members: Integers, scales: Floats, objective: Objective
+        self, whole: Statistics, rows: Rows, points: Floats, least: float, objective: Objective
     ) -> tuple[float, Statistics]:
-        """The best two components found for component k's rows, and what they gain."""
-        rows, whole = self.rows[members], state.statistics[[k]]
-        least = (
-            self._least_rows(state.mixture.n_components + 1) * len(self.rows) / self.rows.size[1]
-        )
+        """The best two components found for one component's rows, and what they gain."""
         options = []
         if len(rows) > 1:
-            points = self._points[members] / scales
-            options = cuts.propose(
-                points, rows.frequencies, max(1, min(int(least + 0.9), len(rows) // 2)), self.rng
-            )
+            fewest = min(math.ceil(least * len(self.rows) / self.rows.size[1]), len(rows) // 2)
+            options = cuts.propose(points, rows.frequencies, fewest, self.rng)
         if not options:  # equal halves, the heaviest component's first
             return -1e12 / (1 + whole.counts[0]), Statistics.stack([whole * 0.5, whole * 0.5])
         parent = objective.maximize(whole)
@@ -148,8 +146,7 @@ class Search:
             halves = rows.statistics(objective.maximize(halves))
         factor = whole.counts[0] / rows.size[1]
         gain = (halves.log_likelihood - rows.statistics(parent).log_likelihood) * factor
-        short = np.maximum(least - halves.counts * factor, 0)
-        return gain - 10 * float((halves.counts * factor + 1) @ short), halves * factor
+        return gain - _handicaps(halves.counts * factor, least).sum(), halves * factor
 
     def _shrunk(self, state: State, n: int) -> State:
         """Merge at least one pair, and at most n."""
@@ -158,3 +155,9 @@ class Search:
         bonus = self._handicaps(statistics)
         pairs = merges.cheapest(state.mixture, statistics, shares, rows.frequencies, bonus, n)
         return self.settle(merges.merge(statistics, pairs), steps=3, tol=2e-3)
+
+
+def _handicaps(counts: Floats, least: float) -> Floats:
+    """More than a component can gain by sitting on too few rows to have a shape."""
+    handicaps: Floats = 10 * (counts + 1) * np.maximum(least - counts, 0)
+    return handicaps

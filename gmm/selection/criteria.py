@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmm import folds
-from gmm.arrays import Floats
+from gmm.arrays import Floats, Integers
 from gmm.columns import Columns
 from gmm.divergence import js_distance
 from gmm.mixture import Mixture
@@ -43,7 +43,7 @@ class Judge:
         self.training, self._held_out = [rows], []
         if criterion in ("heldout", "js"):
             n_folds = 2 if criterion == "js" else 4
-            rows, fold, _ = folds.divided(rows, columns, n_folds)
+            fold = folds.units(rows, columns) % n_folds
             if fold.max() + 1 < n_folds:  # nothing can be held out
                 self.criterion = "bic"
                 return
@@ -57,14 +57,14 @@ class Judge:
     def __call__(self, mixtures: Sequence[Mixture]) -> Verdict:
         if self._held_out:
             pairs = zip(mixtures, self._held_out, strict=True)
-            losses = np.concatenate([-mixture.evaluate(rows.values)[0] for mixture, rows in pairs])
+            losses = np.concatenate([-self._scores(mixture, rows)[0] for mixture, rows in pairs])
             # One wild row must not decide: past the bulk, losses count by their logarithm.
             knee = np.quantile(losses, 0.99) + 10
             losses = np.minimum(losses, knee) + np.log1p(np.maximum(losses - knee, 0))
             loss = float(np.average(losses, weights=self._weights))
             return Verdict(_distance(*mixtures) if self.criterion == "js" else -loss, loss, losses)
         (mixture,), rows = mixtures, self._rows
-        log_density, shares, _ = mixture.evaluate(rows.values)
+        log_density, shares = self._scores(mixture, rows)
         if self.criterion == "silhouette":
             width = self._silhouette(shares[:_SILHOUETTE_ROWS].argmax(axis=1))
             return Verdict(width, -width, -log_density)
@@ -80,13 +80,18 @@ class Judge:
         close = [i for i, verdict in enumerate(verdicts) if self._ties(verdict, verdicts[best])]
         return min(close, key=lambda i: verdicts[i].value) if self.criterion == "js" else close[0]
 
+    def _scores(self, mixture: Mixture, rows: Rows) -> tuple[Floats, Floats]:
+        """A rounded value stands for its whole cell, so a narrow peak on it earns nothing."""
+        log_density, shares, _ = mixture.evaluate(rows.values)
+        return log_density - shares @ self._columns.blur_costs(mixture), shares
+
     def _ties(self, verdict: Verdict, best: Verdict) -> bool:
         """Whether chance can explain the difference, as in Vuong's test."""
         differences = (verdict.row_losses - best.row_losses).clip(-10, 10)
         variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
         return bool(verdict.loss - best.loss <= self._doubt * np.sqrt(variance))
 
-    def _silhouette(self, labels: np.ndarray) -> float:
+    def _silhouette(self, labels: Integers) -> float:
         """The mean silhouette width of the first rows, in standard scores; 0 for one cluster."""
         rows = self._rows[: len(labels)]
         points, weights = self._columns.embed(rows.values), rows.frequencies

@@ -94,7 +94,10 @@ class _Ladder:
         for search, state in zip(self._searches, self._states, strict=True):
             state = search.started(self._method, k) if self._method else search.resized(state, k)
             state = search.settle(state.statistics)
-            states.append(search.improved(state, 1) if thorough and not self._method else state)
+            # What a split is worth under a shared covariance shows only in the whole mixture.
+            if (thorough or search.structure.name == "tied") and not self._method:
+                state = search.improved(state, 1 + (k < 5))
+            states.append(state)
         self._states = states
         entry = _Entry(states, self._judge([state.mixture for state in states]))
         if k not in self._best or entry.verdict.loss < self._best[k].verdict.loss:

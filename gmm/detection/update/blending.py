@@ -24,7 +24,7 @@ def calibrations(old: Calibration, batch: Calibration, share: float) -> Calibrat
         masses = -np.diff(tail, append=0)
         some = masses > 1e-15
         n_units = worth(_units(first), _units(second))
-        return Curve.of(first.n_missing, -surprises[some], masses[some], n_units)
+        return Curve.of(first.n_missing, [-surprises[some]], masses[some], n_units)
 
     fresh = {curve.n_missing: curve for curve in batch.curves}
     curves = [blended(c, fresh[c.n_missing]) if c.n_missing in fresh else c for c in old.curves]

@@ -55,7 +55,7 @@ def update(old: "Detector", batch: Rows, forgetting: float, progress: Progress) 
     # Old p-values come from models that had seen fewer rows, so they fade faster than the rows do.
     calibration = blending.calibrations(
         old.calibration,
-        learner.calibrate(rows[~rejected], fitted[~rejected]),
+        learner.calibrate(fit.mixture, rows[~rejected], fitted[~rejected]),
         1 - (1 - share) ** 2,
     )
     changes |= {name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)}

@@ -14,6 +14,7 @@ from gmm.detection.calibration import Calibration
 from gmm.detection.update.memory import Memory
 from gmm.em import Progress, State, converge, no_progress
 from gmm.fitting import Fit
+from gmm.mixture import Mixture
 from gmm.objective import Objective
 from gmm.regularization import Regularizer
 from gmm.rows import Rows
@@ -39,13 +40,14 @@ class Learner:
         statistics = data.statistics(start)
         total = float(self.memory.statistics.counts.sum() + rows.size[1])
         share = rows.size[1] / total
-        row_weight = min(1, self.old.report.n_rows / self.old.calibration.n_units)
+        few = self.old.calibration.n_units < MOST_ROWS / 2  # or else calibration saw only a sample
         regularizer = Regularizer(
             self._columns(statistics),
             options.regularization,
             options.prior,
-            row_weight,
-            **training.TUNING,
+            training.POLICY.tolerance,
+            training.POLICY.least_share,
+            row_weight=self.old.report.n_rows / self.old.calibration.n_units if few else 1,
         )
         # The memory holds the old rows' part of the regularisation, so only the batch's is added.
         objective = _scaled(regularizer.objective(statistics, start.structure), share)
@@ -56,7 +58,7 @@ class Learner:
         tol = tol if options.tol == "auto" else options.tol
         return Fit(*converge(state, data, objective, options, tol, progress), total, strength, [])
 
-    def calibrate(self, rows: Rows, fitted: Flags) -> Calibration:
+    def calibrate(self, final: Mixture, rows: Rows, fitted: Flags) -> Calibration:
         """Score each fold of the batch before it is folded in, but after the others are.
 
         The old mixture alone would find a batch that has moved surprising, and the threshold would
@@ -76,7 +78,7 @@ class Learner:
             others = rows[(fold != f) & fitted]
             mixture = self.fit(others, tol=1e-3).mixture if len(others) else self.old.mixture
             held_out.append((mixture, rows[fold == f]))
-        return Calibration.of(held_out, unit[np.argsort(fold, kind="stable")], rng)
+        return Calibration.of(final, held_out, unit[np.argsort(fold, kind="stable")], rng)
 
     def _columns(self, statistics: Statistics) -> Columns:
         """The columns of all rows, old and new."""

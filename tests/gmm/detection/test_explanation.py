@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+from gmm import Detector, Mixture
+from tests.support.mixtures import blobs
+
+
+def test_a_shifted_feature_is_ranked_first():
+    rng = np.random.default_rng(0)
+    lags = abs(np.arange(16)[:, None] - np.arange(16))
+    matrices = [0.9**lags, (-0.6) ** lags, np.where(lags, 0.9, 1)]
+    truth = Mixture([0.5, 0.3, 0.2], rng.normal(0, 4, (3, 16)), matrices)
+    detector = Detector.fit(truth.sample(4000)[0])
+    rows, shifted = truth.sample(500, seed=1)[0], rng.integers(16, size=500)
+    rows[np.arange(500), shifted] += rng.choice([-5, 5], 500)
+    flagged = detector.score(rows).is_anomaly
+    first = np.array([int(reasons[0]["feature"][1:]) for reasons in detector.explain(rows)])
+    assert flagged.mean() > 0.95
+    assert (first == shifted)[flagged].mean() >= 0.95
+
+
+def test_a_broken_correlation_names_both_features():
+    matrix = [[1, 0.95, 0], [0.95, 1, 0], [0, 0, 1]]
+    detector = Detector.fit(Mixture([1], [[0, 0, 0]], [matrix]).sample(5000)[0])
+    (reasons,) = detector.explain([[1.5, -1, 2]])
+    assert [reason["feature"] for reason in reasons] == ["x0", "x1", "x2"]
+    assert sum(reason["share"] for reason in reasons) == pytest.approx(1)
+    expected = norm(-0.95, (1 - 0.95**2) ** 0.5).ppf([0.5, 0.025, 0.975])
+    assert [reasons[0][name] for name in ("expected", "low", "high")] == pytest.approx(
+        expected, abs=0.04
+    )
+
+
+def test_the_range_covers_every_cluster_that_the_other_cells_allow():
+    ((reason,),) = Detector.fit(blobs(n=3000)).explain([[4, np.nan]])
+    assert [reason["low"], reason["high"]] == pytest.approx([-1.645, 9.645], abs=0.1)
+
+
+def test_levels_and_transformed_columns_are_explained_in_the_callers_terms():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"amount": rng.lognormal(3, 1, 2000), "card": rng.choice(["a", "b"], 2000, p=[0.99, 0.01])}
+    )
+    by_card, by_amount = Detector.fit(table).explain(
+        pd.DataFrame({"amount": [20, 1e308], "card": ["b", "a"]})
+    )
+    assert [by_card[0][name] for name in ("feature", "observed", "expected", "low")] == [
+        "card",
+        "b",
+        "a",
+        None,
+    ]
+    assert by_amount[0]["observed"] == 1e308
+    assert by_amount[0]["expected"] == pytest.approx(np.exp(3), rel=0.1)
