@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import filterfalse, islice, pairwise, zip_longest
+from itertools import dropwhile, filterfalse, islice, pairwise, tee, zip_longest
 from typing import NamedTuple
 
 from app.tables.cells import GAPS, is_gap, readings
@@ -19,6 +19,7 @@ _SAMPLE_LINES = 100
 _SAMPLE_CELLS = 2000
 # No leading zero and too short to lose digits: reading it as a float keeps all that it says.
 _PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]?\d+)?)?", re.A)
+_FRACTION = re.compile(r'(?<=[;\n"])-?\d++[.,][\d.,]++(?=[;\r\n"])')
 _UNIT = re.compile(r"-*|\[\D.*\]|\(\D.*\)")
 NOT_UTF8 = "the CSV is not UTF-8 text; save it as UTF-8"
 
@@ -38,6 +39,7 @@ class _Line(NamedTuple):
     cells: list[str]
     end: int  # lines of the file, up to and including this one
     block: int  # blank lines before it
+    prose: bool  # with a space after a comma, as in the title "Old Faithful, 1990"
 
     @property
     def has_number(self) -> bool:
@@ -84,9 +86,12 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
     names = _names(header.cells, rows) if header else None
     width = max(width, len(names)) if names else len(rows[0])
     rows = rows[: _SAMPLE_CELLS // width + 1]
+    marked = [cell for row in rows for cell in row if "," in cell or "." in cell]
+    if delimiter == ";" and not any(map(readings, marked)):  # the first fraction may come late
+        marked = _FRACTION.findall(text)[:_SAMPLE_CELLS]
     return Dialect(
         delimiter=delimiter,
-        decimal=options.decimal or _find_decimal(rows, delimiter),
+        decimal=options.decimal or _find_decimal(marked, delimiter),
         skip_lines=skip_lines,
         names=names,
         width=width,
@@ -98,13 +103,16 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
 
 
 def _split(text: str, delimiter: str) -> list[_Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    source, written = tee(io.StringIO(text, newline=""))
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
     lines: list[_Line] = []
-    blanks = 0
+    blanks = end = 0
     try:
         for row in reader:
+            line, end = "".join(islice(written, reader.line_num - end)), reader.line_num
             if any(cells := [cell.strip() for cell in row]):
-                lines.append(_Line(cells, reader.line_num, blanks))
+                prose = delimiter == "," and ", " in line and '"' not in line
+                lines.append(_Line(cells, end, blanks, prose))
             else:
                 blanks += 1
             if len(lines) == _SAMPLE_LINES:
@@ -125,6 +133,9 @@ def _agreement(lines: list[_Line]) -> int:
 
 def _find_header(lines: list[_Line], width: int) -> _Line | None:
     """The line of names, among the titles and export details above the first row of numbers."""
+    if lines[-1].has_number and not lines[-1].prose:  # a title may split like a row
+        rest = list(dropwhile(lambda line: line.prose or len(line.cells) < width, lines))
+        lines = rest if rest and not rest[0].has_number and rest[0].filled == width else lines
     fullest, last = min(3, max(line.filled for line in lines), width), lines[-1]
 
     def is_detail(line: _Line) -> bool:
@@ -189,16 +200,15 @@ def _plain_columns(rows: list[list[str]]) -> dict[int, str]:
     return {at: gap or usual for at, gap in gaps.items()}
 
 
-def _find_decimal(rows: list[list[str]], delimiter: str) -> str | None:
+def _find_decimal(cells: list[str], delimiter: str) -> str | None:
     """The mark that most cells allow alone. "1,234" and "1.234" allow both."""
-    cells = [x for row in rows for x in row if "," in x or "." in x]
     if "," not in "".join(cells) and any(list(readings(x)) == ["."] for x in cells):
         return "."
     marked = {x: readings(x) for x in cells}
     votes = Counter(m for x, found in marked.items() for m in found if len(found) == 1 and m in x)
     if votes:
         return max(".,", key=votes.__getitem__)
-    if delimiter != ";":
+    if delimiter != ";" or not cells:
         return None
     for cell, found in marked.items():
         if "." in cell and len(set(found.values())) > 1:

@@ -14,10 +14,12 @@ import simdjson
 
 from app.tables.cells import ABSENT, ragged
 from app.tables.columns import NUMBER_TYPES, Column, Floats, default_names
+from app.tables.media import JSON, MEDIA_TYPES
 from app.tables.options import Limits
 from gmm.errors import DataError
 
 _BULK_BYTES = 4096  # from here on, skipping Python's float objects pays for the shape checks
+_SHORT_CSV_BYTES = 32 * 1024  # up to here, starting Polars costs more than it saves
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
 _NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
@@ -53,10 +55,12 @@ def read_json(data: bytes) -> dict[str, Any]:
     """The body's keys. A long matrix of plain numbers under `points` comes as an array."""
     if len(data) > _BULK_BYTES and (document := _read_bulk(data)):
         return document
-    parsed = loads(data)
-    if type(parsed) is dict:
-        return parsed
-    return {"points": parsed}
+    try:
+        parsed = loads(data)
+    except DataError as error:
+        others = ", ".join(kind for kind in MEDIA_TYPES if kind != JSON)
+        raise DataError(f"{error}. For a file, set Content-Type to one of {others}") from None
+    return parsed if type(parsed) is dict else {"points": parsed}
 
 
 def _read_bulk(data: bytes) -> dict[str, Any] | None:
@@ -114,6 +118,17 @@ def plain_matrix(rows: list[Any], features: tuple[str, ...]) -> Floats | None:
         return None
     if NUMBER_TYPES.issuperset(map(type, cells)):
         return np.array(cells, np.float64).reshape(-1, width)
+    return None
+
+
+def plain_csv(data: bytes, features: tuple[str, ...]) -> Floats | None:
+    """Likewise for a short CSV under the model's own header: in brackets, its lines are JSON."""
+    if len(data) > _SHORT_CSV_BYTES or b"[" in data:
+        return None
+    header, _, body = data.strip().partition(b"\n")
+    if header.rstrip() == ",".join(features).encode():
+        with suppress(orjson.JSONDecodeError):
+            return plain_matrix(orjson.loads(b"[[%s]]" % body.replace(b"\n", b"],[")), features)
     return None
 
 

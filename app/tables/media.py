@@ -24,6 +24,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 _UNSPECIFIC = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
 _SYNONYMS = {
     "application/csv": CSV,
+    "application/vnd.ms-excel": CSV,  # what Windows calls a .csv file
     "text/tab-separated-values": CSV,
     "application/jsonl": JSON_LINES,
     "application/ndjson": JSON_LINES,

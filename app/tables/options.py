@@ -86,6 +86,8 @@ def query_options(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
 def _query_value(key: str, text: str) -> Any:
     if key in _TEXTS:
         return text
+    if key not in _NAME_LISTS:  # a bare key is a flag, and a query reads + as a space
+        text = {"": "true", "k-means  ": "k-means++"}.get(text, text)
     if text.startswith(("[", "{")):
         with suppress(orjson.JSONDecodeError):
             return orjson.loads(text)

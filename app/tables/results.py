@@ -19,12 +19,22 @@ _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 
 
 def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) -> bytes:
-    """Encode `columns`: arrays or lists. CSV and Parquet have no place for `meta`."""
+    """Encode `columns`: arrays or lists, under our own names. CSV and Parquet drop `meta`."""
     if media_type == media.JSON:
         return orjson.dumps({**meta, **columns}, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
     if media_type == media.NPZ:
         return write_npz({name: _to_array(value) for name, value in {**meta, **columns}.items()})
-    return _write_frame(media_type, list(_flatten(columns)))
+    flat = list(_flatten(columns))
+    if media_type == media.CSV and all(_is_short_and_numeric(values) for _, values in flat):
+        rows = orjson.dumps([*zip(*(values.tolist() for _, values in flat), strict=True)])
+        header = ",".join(name for name, _ in flat).encode()
+        return b"%s\n%s\n" % (header, rows[2:-2].replace(b"],[", b"\n").replace(b"null", b""))
+    return _write_frame(media_type, flat)
+
+
+def _is_short_and_numeric(values: Any) -> bool:
+    """Such columns are quicker to write as JSON without its brackets than to hand to Polars."""
+    return isinstance(values, np.ndarray) and values.dtype.kind in "fib" and len(values) <= 100
 
 
 def write_points(

@@ -29,7 +29,11 @@ class Role(StrEnum):
 # Patterns for a column's name, as lower-case words.
 _INDEX_NAME = re.compile(r"|unnamed \d+|index level \d+|rownames")
 _ID_NAME = re.compile(r"id( .*)?|.*\b(id|uuid|guid)|(user|customer|account|order|session|row)id")
-_CODE_NAME = re.compile(r".*(id|\b(no|nr|num|number|key|code|ref|zip|zipcode|postcode|phone))")
+_CODE_NAME = re.compile(
+    r".*(id|\b(no|nr|num|number|key|code|ref|zip|zipcode|postcode|phone))"
+    r"|user|customer|client|account|order|session|invoice|serial|sku|card|device"
+)
+_WORDS_IN_ID = ("aid", "bid", "mid", "grid", "acid", "lipid", "fluid", "liquid", "solid")
 _DATE_NAME = re.compile(r".*(date|\bwhen|\bday|timestamp|created|updated).*")
 _TIME_NAME = re.compile(rf"{_DATE_NAME.pattern}|.*(time|epoch|\bts\b|\bat$).*")
 
@@ -91,7 +95,7 @@ def _is_named_identifier(name: str, column: Column) -> bool:
     # "invoice_no" is one if its values are long and alike; "atomic_number" and "paid" are none.
     alike = len(set(map(len, cells))) <= 2 and min(map(len, cells)) >= 5
     return bool(sure) or (
-        alike and not name.endswith("aid") and all(x[-1].isdigit() for x in cells)
+        alike and not name.endswith(_WORDS_IN_ID) and all(x[-1].isdigit() for x in cells)
     )
 
 
@@ -113,8 +117,8 @@ def _is_time(name: str, values: Floats) -> bool:
     in_order = len(values) >= 10 and low < high and _is_sorted(values)
     for unit in (1, 1e3, 1e6, 1e9):
         if 6e8 * unit <= low and high <= 2.2e9 * unit:  # 1989 to 2039, since the Unix epoch
-            spread_out = 3600 < (high - low) / unit < 3e8 and (values == values.round()).all()
-            return bool(named or in_order or spread_out)
+            recent = low >= 1.4e9 * unit and 3600 < (high - low) / unit < 3e8  # since 2014
+            return bool(named or in_order or (recent and (values == values.round()).all()))
     for unit in (1, 1e6):
         if 19000101 * unit <= low and high <= 21000000 * unit:  # 20240131, maybe with a time
             month, day = np.divmod(values // unit % 10000, 100)
@@ -128,7 +132,7 @@ def _role_of_whole_numbers(name: str, values: Floats) -> Role:
     if span == n - 1 and (n >= 8 or name == "index") and (abs(np.diff(values)) == 1).all():
         return Role.COUNTER if _is_sorted(values) else Role.NUMBER
     # Measurements this dense would have repeated themselves many times by chance.
-    dense = 0 < n - 1 <= span <= n * n / 30 or (name == "index" and _is_sorted(values))
+    dense = 0 < n - 1 <= span <= n * n / 30 or name in ("index", "level 0")
     huge = values.min() > 2**53 and values.max() < 2**64
     return Role.IDENTIFIER if huge or (dense and len(np.unique(values)) == n) else Role.NUMBER
 

@@ -12,7 +12,7 @@ from app.tables import media
 from app.tables.arrays import ArrayTable, read_npy
 from app.tables.columns import Floats, Table
 from app.tables.dialect import SAMPLE_BYTES, sniff
-from app.tables.documents import ListTable, plain_matrix, read_json, read_lines
+from app.tables.documents import ListTable, plain_csv, plain_matrix, read_json, read_lines
 from app.tables.matching import Rows, match
 from app.tables.options import Limits, TableOptions, check_depth
 from app.tables.training import Training, prepare, widen
@@ -40,7 +40,7 @@ class Upload:
     def rows(self, schema: Schema) -> Rows:
         """The rows as a model with this schema takes them."""
         if self.table is _NO_OPTIONS and self.sample_weight is None and not schema.levels:
-            points = _ready_matrix(self.points, schema.features)
+            points = _ready_matrix(self.points, self.media_type, schema.features)
             if points is not None:
                 self.limits.check_shape(len(points), 0)
                 return Rows(points)
@@ -89,10 +89,12 @@ class Upload:
         return ParquetTable(file, self.table.decimal, self.limits)
 
 
-def _ready_matrix(points: Any, features: tuple[str, ...]) -> Floats | None:
+def _ready_matrix(points: Any, media_type: str, features: tuple[str, ...]) -> Floats | None:
     """The short way for rows that are just the model's numbers; None where more care is due."""
     if type(points) is list:
         return plain_matrix(points, features)
+    if type(points) is bytes and media_type == media.CSV:
+        return plain_csv(points, features)
     if type(points) is np.ndarray and points.shape[1:] == (len(features),) and points.size:
         matrix = points.astype(np.float64, order="C") if points.dtype.kind in "fiu" else None
         return None if matrix is None or np.isinf(matrix).any() else matrix

@@ -27,6 +27,10 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace(",79", ', "79"').replace("count", ' "count"'),
     "title": "Report for 2024\n\n" + CLEAN,
+    "title with a comma": "Old Faithful, Yellowstone\n" + CLEAN,
+    "title with a comma and a number": "Old Faithful, 1990\n" + CLEAN,
+    "comments with a comma": "# sizes\n# in metres, rounded\n" + CLEAN,
+    "spaces in the header alone": CLEAN.replace("size,", "size, "),
     "padded title": "Report,\n,\n" + CLEAN,
     "details": "Exported,yesterday\n\n" + CLEAN,
     "details with numbers": "Rows,4\n\n" + CLEAN,
@@ -197,3 +201,21 @@ def test_a_row_of_gaps_is_no_blank_row():
 def test_a_long_file_keeps_its_gaps():
     points = upload(CLEAN + "NA,2\n1.5,\n" * 60_000).training().points
     assert np.isnan(points).sum(axis=0).tolist() == [60_000, 60_001]
+
+
+@pytest.mark.parametrize("cell", ["43,5", "43.5"])
+def test_the_first_fraction_between_semicolons_may_come_late(cell):
+    text = "size;count\n" + "1;2\n" * 500 + f"{cell};2\n"
+    assert upload(text).training().points[-1].tolist() == [43.5, 2]
+    with pytest.raises(DataError, match="set the option decimal"):
+        upload(text.replace(cell, "43.361")).training()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_short_and_long_files_of_plain_numbers_read_alike(end):
+    for repeats in (1, 5000):
+        text = "size,count" + f"{end}3.6,79{end}-1e-3,null" * repeats + end
+        assert_array_equal(upload(text).rows(SCHEMA).points, [[3.6, 79], [-1e-3, np.nan]] * repeats)
+    for bad in ("1,2],[3,4", "1,true", "1,1e999", "1,2,3"):
+        with pytest.raises(DataError, match="row 0"):
+            upload(f"size,count{end}{bad}").rows(SCHEMA)

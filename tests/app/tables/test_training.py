@@ -26,6 +26,8 @@ ROLES = {
         "bytes": rng.integers(10**10, size=N),
         "revenue": rng.integers(7 * 10**8, 2 * 10**9, N),
         "paid": rng.integers(10_000, 90_000, N),
+        "bid": rng.integers(10_000, 90_000, N),
+        "turnover": rng.normal(1.2e9, 3e7, N).astype(int),
         "atomic_number": rng.integers(1, 100, N),
         "response_time": rng.integers(33_000, 50_000, N),
         "frequency": rng.normal(1.7e9, 10, N),
@@ -45,6 +47,8 @@ ROLES = {
     "identifier": {
         "customerID": rng.integers(50, size=N),
         "invoice_no": 536_000 + rng.integers(90, size=N),
+        "index": rng.permutation(90_000)[:N],
+        "customer": rng.integers(10**5, 10**6, N),
         "shuffled": 1000 + rng.permutation(2 * N)[:N],
         "snowflake": 2**62 + rng.integers(2**40, size=N),
         "hash": [rng.bytes(8).hex() for _ in range(N)],

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zlib
 from decimal import Decimal
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pandas as pd
@@ -237,3 +238,14 @@ tables.write(tables.NPZ, {}, {"points": rows.points})
 assert "polars" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_query_as_curl_users_type_it():
+    options = tables.query_options(parse_qsl("dry_run&init=k-means++", keep_blank_values=True))
+    assert options == {"dry_run": True, "init": "k-means++"}
+
+
+def test_a_file_without_its_type_is_told_the_remedy():
+    with pytest.raises(DataError, match="set Content-Type to one of text/csv"):
+        tables.read(b"a,b\n1,2\n")
+    assert tables.read(b"a,b\n1,2\n", "application/vnd.ms-excel").media_type == tables.CSV
