@@ -1,6 +1,7 @@
-"""Bounds on what a worker takes in: the size of a body, and the bodies and requests in flight."""
+"""Bounds on what a worker takes in: the size of each request, and how much is in flight."""
 
 import asyncio
+from itertools import chain
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -10,6 +11,11 @@ from app.web.access import HEALTH_PATHS
 
 # The server buffers this much of any request unasked, so the cap on requests bounds such bodies.
 _SMALL_BODY = 64 * 1024
+MAX_HEADER_BYTES = 64 * 1024
+
+
+class HeadersTooLargeError(TooLargeError):
+    status, title = 431, "Request header fields too large"
 
 
 class Limits:
@@ -26,6 +32,8 @@ class Limits:
         if self.requests >= self.settings.max_requests and scope["route_path"] not in HEALTH_PATHS:
             raise UnavailableError("Too many requests are in progress. Try again shortly.")
         headers = scope["header_map"]
+        if len(b"".join(chain(*scope["headers"]))) > MAX_HEADER_BYTES:
+            raise HeadersTooLargeError(f"The headers are larger than {MAX_HEADER_BYTES:,} bytes.")
         declared = int(headers.get(b"content-length", 0))
         self.requests += 1
         try:

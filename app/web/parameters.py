@@ -1,9 +1,12 @@
 """Path and query parameters that several routes share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Path, Query
+from fastapi import Depends, Path, Query
 from fastapi.openapi.models import Example
+from starlette.requests import Request
+
+from app.errors import InvalidError
 
 _GEYSER = {"geyser": Example(value="geyser")}
 
@@ -14,3 +17,13 @@ Ref = Annotated[
 ]
 After = Annotated[str | None, Query(description="The previous page's `next`.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Most items on a page.")]
+
+
+def only(*known: str) -> list[Any]:
+    """Dependencies that refuse other options, lest a write go ahead on `?dry_run` or a typo."""
+
+    async def check(request: Request) -> None:
+        if unknown := request.query_params.keys() - set(known):
+            raise InvalidError(f"{min(unknown)}: unknown option")
+
+    return [Depends(check)]

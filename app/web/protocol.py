@@ -1,14 +1,27 @@
-"""uvicorn's HTTP protocol, sending a response in one system call instead of two."""
+"""uvicorn's HTTP protocol, with a bound on headers and one system call for a response."""
 
 import asyncio
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from app.web.limits import MAX_HEADER_BYTES
+
 
 class Protocol(HttpToolsProtocol):
+    _header_bytes = 0
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
+
+    def data_received(self, data: bytes) -> None:
+        """The parser would keep endless headers, which no layer above it ever gets to see."""
+        in_headers = self.scope is not (self.cycle and self.cycle.scope)
+        self._header_bytes = self._header_bytes + len(data) if in_headers else 0
+        if self._header_bytes > 16 * MAX_HEADER_BYTES:
+            self.send_400_response("The headers are too large.")
+        else:
+            super().data_received(data)
 
 
 class _Gathering:

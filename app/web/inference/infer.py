@@ -14,6 +14,7 @@ import gmm
 from app import tables
 from app.errors import InvalidError
 from app.store.registry import Loaded
+from app.tables.cells import fold
 from app.usecases.scoring import DEFAULT_OPTIONS, Columns, ScoreOptions, is_light
 from app.web import openapi
 from app.web.context import Context
@@ -45,7 +46,7 @@ async def infer(request: Request, name: Name) -> Reply:
         message, points = _read(posted, model)
     else:
         message, points = await context.compute(_read, posted, model)
-    options = _options(message)
+    options = _options(message, posted.query)
 
     def answer() -> Reply:
         return _reply(message, model, context.scorer.score(model, points, options))
@@ -77,7 +78,7 @@ def _read(posted: Posted, model: Loaded) -> tuple[InferRequest, NDArray[np.float
 def _points(arrays: dict[str, NDArray[Any]], schema: gmm.Schema) -> NDArray[np.float64]:
     if len(arrays) == 1:
         [(name, array)] = arrays.items()
-        if name not in schema.features or array.shape[1:] not in ((), (1,)):
+        if array.shape[1:] not in ((), (1,)) or fold(name) not in map(fold, schema.features):
             return tables.from_matrix(array, schema)
     for name, array in arrays.items():
         if array.shape[1:] not in ((), (1,)):
@@ -85,15 +86,16 @@ def _points(arrays: dict[str, NDArray[Any]], schema: gmm.Schema) -> NDArray[np.f
     return tables.from_columns({name: array.ravel() for name, array in arrays.items()}, schema)
 
 
-def _options(message: InferRequest) -> ScoreOptions:
+def _options(message: InferRequest, query: dict[str, Any]) -> ScoreOptions:
+    """As for a score, the body wins over the query. Clients and gateways add keys to both."""
     parameters = message.parameters or _NO_PARAMETERS
-    if not (message.outputs or parameters.false_alarm_rate or parameters.explain):
-        return DEFAULT_OPTIONS
-    return ScoreOptions(
-        false_alarm_rate=parameters.false_alarm_rate,
-        explain=parameters.explain,
-        outputs=[output.name for output in message.outputs or ()] or None,
-    )
+    sent = {
+        "false_alarm_rate": parameters.false_alarm_rate,
+        "explain": parameters.explain,
+        "outputs": [output.name for output in message.outputs or ()],
+    }
+    given = {name: x or query[name] for name, x in sent.items() if x or name in query}
+    return ScoreOptions.parse(given) if given else DEFAULT_OPTIONS
 
 
 def _reply(message: InferRequest, model: Loaded, columns: Columns) -> Reply:

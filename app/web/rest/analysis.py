@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app import tables
+from app.errors import InvalidError
 from app.store.registry import Loaded
 from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
 from app.usecases.scoring import Columns
@@ -67,8 +68,10 @@ async def drift(request: Request, ref: Ref, context: Current) -> Response:
     def answer() -> Response:
         upload = posted.upload()
         options = DriftOptions.parse(upload.options)
-        points = upload.rows(model.detector.schema).points
-        return _report(model, context.analyst.drift(model, points, options))
+        rows = upload.rows(model.detector.schema)
+        if rows.sample_weight is not None:
+            raise InvalidError("Drift counts each row once: leave out the weights.")
+        return _report(model, context.analyst.drift(model, rows.points, options))
 
     return await context.compute(answer)
 

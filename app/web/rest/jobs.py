@@ -17,7 +17,7 @@ from app.usecases.orders import Order
 from app.usecases.views import Job, JobStatus, Page
 from app.web import openapi
 from app.web.context import Context, Current
-from app.web.parameters import After, Limit, Name, Ref
+from app.web.parameters import After, Limit, Name, Ref, only
 from app.web.posted import query_of
 from app.web.problems import Problem
 from app.web.rest import examples
@@ -92,7 +92,7 @@ async def get_job(id: str, context: Current, wait: Wait = 0) -> Job:
     return await context.service.jobs.wait(id, wait)
 
 
-@router.delete("/jobs/{id}")
+@router.delete("/jobs/{id}", dependencies=only())
 def cancel_job(id: str, context: Current) -> Job:
     return context.service.jobs.cancel(id)
 

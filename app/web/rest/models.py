@@ -10,7 +10,7 @@ from app.usecases import views
 from app.usecases.views import Page
 from app.web import openapi
 from app.web.context import Current
-from app.web.parameters import After, Limit, Name, Ref
+from app.web.parameters import After, Limit, Name, Ref, only
 from app.web.posted import receive
 from app.web.rest.schemas import AliasRequest, Features, RollbackRequest
 
@@ -72,7 +72,12 @@ def export_model(ref: Ref, context: Current) -> views.Export:
     return context.service.versions.export(ref)
 
 
-@router.post("/{name}/import", status_code=201, openapi_extra=openapi.takes_json(views.Export))
+@router.post(
+    "/{name}/import",
+    status_code=201,
+    dependencies=only("promote"),
+    openapi_extra=openapi.takes_json(views.Export),
+)
 async def import_model(
     request: Request, name: Name, context: Current, promote: views.Promote = "auto"
 ) -> views.Imported:
@@ -83,12 +88,12 @@ async def import_model(
     )
 
 
-@router.delete("/{name}/aliases/{alias}", status_code=204)
+@router.delete("/{name}/aliases/{alias}", status_code=204, dependencies=only())
 def delete_alias(name: Name, alias: str, context: Current) -> None:
     context.service.versions.remove_alias(name, alias)
 
 
-@router.delete("/{ref}", status_code=204)
+@router.delete("/{ref}", status_code=204, dependencies=only("all"))
 def delete_model(
     ref: Ref,
     context: Current,

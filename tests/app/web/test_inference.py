@@ -135,3 +135,14 @@ def test_a_malformed_tensor_gets_an_error_body(server, fault):
     response = server.http.post("/v2/models/geyser/infer", json={"inputs": [matrix | fault]})
     assert response.status_code == 422
     assert list(response.json()) == ["error"]
+
+
+def test_a_lone_column_in_another_case_is_not_taken_for_a_point(client):
+    with pytest.raises(InferenceServerException, match="'eruptions' is absent"):
+        client.infer("geyser", [tensor("Waiting", np.array([79.0, 54.0]))])
+
+
+def test_options_may_come_in_the_query(client):
+    query = {"false_alarm_rate": 0.999, "from_a_gateway": 1}
+    result = client.infer("geyser", [tensor("x", POINTS[:1])], query_params=query)
+    assert result.as_numpy("is_anomaly").tolist() == [True]

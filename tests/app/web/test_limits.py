@@ -83,3 +83,8 @@ def test_large_bodies_share_a_budget_that_spares_small_ones_and_a_stalled_one_is
         assert "retry-after" in response.headers
         assert stalled.getresponse().status == 408
     assert not refusal(guarded, padded(100_000))
+
+
+def test_headers_past_the_limit_are_refused(guarded):
+    assert guarded.http.get("/v1/models", headers={"Cookie": "a" * 60_000}).status_code == 200
+    problem(guarded.http.get("/v1/models", headers={"Cookie": "a" * 70_000}), 431)

@@ -51,6 +51,7 @@ def test_compare_finds_the_rows_on_which_versions_differ(server):
         ("impute", {"points": [[1, None]], "explain": True}, 422),
         ("sample", {"n": 0}, 422),
         ("drift", {"points": faithful().tolist(), "level": 2}, 422),
+        ("drift", {"points": faithful().tolist(), "sample_weight": [2] * 272}, 422),
         ("compare", {}, 422),
         ("compare", {"other": "absent"}, 404),
         ("compare", {"other": "shop"}, 422),

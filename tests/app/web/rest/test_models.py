@@ -20,6 +20,7 @@ def test_a_models_life(server):
 
     problem(http.delete(f"{base}@1"), 409)
     assert http.delete(f"{base}/aliases/old").status_code == 204
+    problem(http.delete(f"{base}@1?dry_run=true"), 422)
     assert http.delete(f"{base}@1").status_code == 204
     assert http.delete(base).is_client_error
     assert http.delete(f"{base}?all=true").status_code == 204
@@ -34,3 +35,4 @@ def test_an_imported_export_scores_the_same(server, geyser):
     expected = server.score("geyser", [[3.6, 79], [1, 99]])
     assert server.score("imported", [[3.6, 79], [1, 99]]) == expected | {"model": "imported"}
     problem(server.http.post("/v1/models/imported/import", json={"format": 1}), 422)
+    problem(server.http.post("/v1/models/imported/import?promot=false", content=document), 422)
