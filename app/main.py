@@ -1,13 +1,9 @@
 """The service as an ASGI application: `uvicorn app.main:app`."""
 
 # ruff: noqa: E402
-import gc
+from app import memory
 
-# At the default of 700, collections take an eighth of the start-up and slow down large batches.
-gc.set_threshold(50_000)
-# Once glibc has freed a block this large it reuses smaller ones, instead of taking each batch's
-# buffers from the kernel page by page.
-bytes(8 * 2**20)
+memory.tune()  # first, as it also speeds up the imports
 
 from app import logs
 from app.settings import Settings
