@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from app.store.documents import Origin
 from app.store.model import Cause, Model
 from app.store.names import LIVE
 from app.store.store import Store
+from app.usecases.departures import MOST, changed_features, lost_rows, lost_values
 from app.usecases.orders import Promote
 from app.usecases.views import Outcome, Summary
 from gmm.rows import as_partitioned
@@ -22,6 +24,24 @@ Points = NDArray[np.float64]
 
 SAMPLE_ROWS = 20_000  # enough to tell "most rows", and to meet a component of 0.1%
 SMALLEST_GROUP = 3  # rows; fewer say nothing about their component
+
+
+class Baseline(NamedTuple):
+    """The live version or, if its file is damaged, the last before it that can be read."""
+
+    detector: gmm.Detector | None
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, store: Store, model: Model) -> "Baseline":
+        warnings: list[str] = []
+        served = [model.aliases[LIVE], *reversed(model.trail)] if LIVE in model.aliases else []
+        for version in dict.fromkeys(served):
+            try:
+                return cls(store.read(model, version)[0], warnings)
+            except DamagedModelError:  # training anew is a remedy for that, so it must go on
+                warnings.append(f"not compared with {model.name}@{version}, whose file is damaged")
+        return cls(None, warnings)
 
 
 @dataclass
@@ -35,38 +55,38 @@ class Candidate:
     warnings: list[str] = field(default_factory=list)
 
     def review(
-        self, live: gmm.Detector | None, rows: Points | gmm.Partitioned, weights: Points | None
+        self, baseline: Baseline, rows: Points | gmm.Partitioned, weights: Points | None
     ) -> None:
-        """Find what speaks against replacing `live`, given the rows behind the candidate."""
-        if live is None:
-            return
-        self.objection = _changed_features(live.schema, self.detector.schema)
-        if self.objection:
-            return
+        """Find what speaks against going live, given the rows behind the candidate."""
+        self.warnings += baseline.warnings
+        if live := baseline.detector:
+            self.objection = (
+                changed_features(live.schema, self.detector.schema)
+                or self._review_rows(live, rows, weights)
+                or lost_rows(live, self.detector)
+                or lost_values(live, self.detector)
+            )
+
+    def _review_rows(
+        self, live: gmm.Detector, rows: Points | gmm.Partitioned, weights: Points | None
+    ) -> str | None:
+        """Object if `live` flags most of the rows, and warn if it flags most of a component's."""
         sample = as_partitioned(rows, self.detector.schema, weights).draw(SAMPLE_ROWS, seed=0)
         points, weights = sample.values, sample.frequencies
         # At a lax rate, the live version would flag most rows of any table.
         rate = min(live.false_alarm_rate, 0.05)
         flagged = live.score(live.schema.translate(points, self.detector.schema), rate).is_anomaly
-        if (share := np.average(flagged, weights=weights)) > 0.5:
-            self.objection = f"the live version flags {share:.0%} of its rows"
-            return
+        if (share := np.average(flagged, weights=weights)) > MOST:
+            return f"the live version flags {share:.0%} of its rows"
         component = self.detector.score(points).component
         for k in np.flatnonzero(np.bincount(component) >= SMALLEST_GROUP):
             own = component == k
-            if (share := np.average(flagged[own], weights=weights[own])) > 0.5:
+            if (share := np.average(flagged[own], weights=weights[own])) > MOST:
                 self.warnings.append(
                     f"component {k} ({self.detector.mixture.weights[k]:.1%} of the rows) is new: "
                     f"the live version flags {share:.0%} of its rows. If these are anomalies, "
                     "train without them or set contamination"
                 )
-
-
-def live_detector(store: Store, model: Model) -> gmm.Detector | None:
-    """None if there is none to compare with. Training anew is a remedy for a damaged one."""
-    try:
-        return store.read(model, model.aliases[LIVE])[0] if LIVE in model.aliases else None
-    except DamagedModelError:
         return None
 
 
@@ -100,20 +120,3 @@ def publishing(
             version=version, promoted=promoted, held_back=objection, warnings=candidate.warnings
         )
         yield edit.connection, outcome
-
-
-def _changed_features(live: gmm.Schema, new: gmm.Schema) -> str | None:
-    shared = [feature for feature in new.features if feature in live.features]
-    changes = {
-        "lacks": [feature for feature in live.features if feature not in shared],
-        "adds": [feature for feature in new.features if feature not in shared],
-        "changes the type of": [f for f in shared if (f in live.levels) != (f in new.levels)],
-    }
-    if found := [f"{verb} {', '.join(names)}" for verb, names in changes.items() if names]:
-        return f"its features differ from the live version's: it {'; it '.join(found)}"
-    if new.features != live.features:  # callers that send bare arrays would get wrong scores
-        return (
-            "its features are in another order than the live version's: "
-            f"set features to {', '.join(live.features)}"
-        )
-    return None

@@ -10,7 +10,7 @@ from app.store.documents import Origin
 from app.store.names import Ref
 from app.store.store import Store
 from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, check_work
-from app.usecases.rollout import Candidate, live_detector
+from app.usecases.rollout import Baseline, Candidate
 from gmm.options import Start
 
 if TYPE_CHECKING:
@@ -58,14 +58,14 @@ def _train(
     mixture = detector.mixture
     check_size(mixture.n_components, len(detector.features), mixture.covariance_type, settings)
 
-    live = live_detector(store, store.catalogue.model(order.name))
+    baseline = Baseline.of(store, store.catalogue.model(order.name))
     # A start that the caller gave fixes the order of the components.
-    if live and not isinstance(options.init, Start):
-        detector = detector.aligned_to(live)
+    if baseline.detector and not isinstance(options.init, Start):
+        detector = detector.aligned_to(baseline.detector)
     ignored = {column.name: column.reason for column in table.ignored_columns}
     origin = Origin(ignored_columns=ignored, warnings=table.warnings)
     candidate = Candidate(detector, origin, options.promote)
-    candidate.review(live, table.points, table.sample_weight)
+    candidate.review(baseline, table.points, table.sample_weight)
     return candidate
 
 
@@ -86,5 +86,5 @@ def update(
 
     origin = Origin(updated_from=version, ignored_columns=base_origin.ignored_columns)
     candidate = Candidate(detector, origin, options.promote)
-    candidate.review(live_detector(store, model), rows.points, rows.sample_weight)
+    candidate.review(Baseline.of(store, model), rows.points, rows.sample_weight)
     return candidate

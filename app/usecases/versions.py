@@ -1,14 +1,14 @@
 """Listing, reading, aliasing, deleting, exporting and importing versions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
 import gmm
-from app.errors import InvalidError
+from app.errors import InvalidError, UnavailableError
 from app.settings import Settings
 from app.store.catalogue import Edit
 from app.store.documents import Document, Origin
@@ -117,7 +117,7 @@ class Versions:
         candidate = rollout.Candidate(*self._unpack(document), promote)
         # An export holds no rows, so the model's own draws stand in for them.
         draws, _ = candidate.detector.sample(1000)
-        candidate.review(rollout.live_detector(self.store, model), draws, None)
+        candidate.review(rollout.Baseline.of(self.store, model), draws, None)
         with rollout.publishing(
             self.store, name, candidate, "import", model.interventions, self.settings.keep_versions
         ) as (_, outcome):
@@ -150,6 +150,9 @@ class Versions:
     def _try_out(self, model: Model, version: int) -> None:
         """Load a version before an alias moves to it, so that a damaged one takes no traffic."""
         self.registry.load(f"{model.name}@{model.resolve(version)}")
+        # This worker may have had it in memory, but the others need the file.
+        with suppress(UnavailableError):
+            self.store.shelf.read(model.name, version, model.versions[version])
 
     @contextmanager
     def _editing(self, name: str) -> Iterator[Edit]:

@@ -91,12 +91,15 @@ def test_model_files_alone_are_enough(folder, before):
 
 
 @pytest.mark.parametrize("damage", ["flipped bit", "missing"])
-def test_a_damaged_file_is_named_and_takes_no_traffic(folder, before, damage):
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_damaged_file_is_named_and_takes_no_traffic(folder, before, damage, loaded):
     file = folder / "m/1.joblib"
     data = bytearray(file.read_bytes())
     data[len(data) // 2] ^= 1
-    file.unlink() if damage == "missing" else file.write_bytes(data)
     with Service(settings(folder)) as service:
+        if loaded:
+            service.versions.get("m@1")
+        file.unlink() if damage == "missing" else file.write_bytes(data)
         with pytest.raises(DamagedModelError, match="m@1"):
             service.versions.rollback("m")
         with pytest.raises(DamagedModelError, match="m@1"):

@@ -9,18 +9,36 @@ from tests.support.jobs import ROWS, ended, running, submit, trainer_paused
     ("points", "features", "reason"),
     [
         (two_blobs(seed=1) * 100, ["a", "b"], "flags 100% of its rows"),
+        (two_blobs(seed=1)[:1], ["a", "b"], "too few to confirm"),
         (two_blobs(seed=1), ["a", "c"], "it lacks b; it adds c"),
-        (two_blobs(seed=1), ["b", "a"], "another order"),
+        (two_blobs(seed=1), ["b", "a"], "rows without names would get wrong scores"),
     ],
 )
 def test_a_sharp_departure_is_held_back_unless_forced(server, points, features, reason):
-    name = f"nightly-{''.join(features)}"
+    name = f"nightly-{''.join(features)}-{len(points)}"
     server.train(name, **ROWS, features=["a", "b"])
-    held = server.train(name, points, features=features, n_components=2)
+    held = server.train(name, points, features=features, n_components=1)
     assert not held["promoted"]
     assert reason in held["held_back"]
     assert server.score(name, [0, 0])["version"] == 1
-    assert server.train(name, points, features=features, n_components=2, promote=True)["promoted"]
+    assert server.train(name, points, features=features, n_components=1, promote=True)["promoted"]
+
+
+def test_a_column_gone_missing_is_held_back(server):
+    server.train("gappy", **ROWS)
+    rows = two_blobs(seed=1)
+    rows[np.arange(400) % 10 > 0, 1] = np.nan
+    assert "x1 is missing in 90%" in server.train("gappy", rows, n_components=2)["held_back"]
+
+
+def test_a_damaged_live_version_lets_no_broken_export_through(server):
+    for _ in range(2):
+        server.train("scarred", **ROWS)
+    (server.models_dir / "scarred/2.joblib").write_bytes(b"damaged")
+    assert not server.train("scarred", two_blobs() * 100, n_components=2)["promoted"]
+    remedy = server.train("scarred", **ROWS)
+    assert remedy["promoted"]
+    assert remedy["warnings"] == ["not compared with scarred@2, whose file is damaged"]
 
 
 def test_a_like_version_goes_live_unless_told_not_to(server):
