@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: serve test install-test image-test chaos lint lock
+.PHONY: serve test bench install-test image-test chaos lint lock
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# ADBENCH names a folder of labelled sets, and adds the detection benchmark.
+BENCHMARKS ?= library search serving operations tables drift fleet scale
+bench: .venv/.bench
+	@for name in $(BENCHMARKS); do echo; echo "## $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+	$(if $(ADBENCH),$(BIN)/python -m benchmarks.detection $(ADBENCH))
 
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py
