@@ -24,6 +24,7 @@ from app.usecases.versions import Versions
 from app.usecases.views import Job, JobStatus, Page, cursor, page
 
 POLL_SECONDS = 0.1  # for a job that ends in another process
+MOST_POLLS = 100  # a second, by all waiting callers together: polls take the CPU from scoring
 HISTORY_SECONDS = 30 * 86_400
 STRAY_SECONDS = 3600  # until a file that no job owns is taken for a crash's leftover
 
@@ -90,8 +91,9 @@ class Jobs:
         self._waiters[wake] = id
         try:
             while not await asyncio.to_thread(self._clear_up, id) and loop.time() < deadline:
+                pause = max(POLL_SECONDS, len(self._waiters) / MOST_POLLS)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), POLL_SECONDS)
+                    await asyncio.wait_for(ended.wait(), min(pause, deadline - loop.time()))
                 ended.clear()
         finally:
             del self._waiters[wake]

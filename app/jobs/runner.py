@@ -1,7 +1,6 @@
 """Takes jobs off the queue, and watches over the trainer process that runs them."""
 
 import logging
-import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
 POLL_SECONDS = 0.25  # for jobs from other processes, and for being told to stop
+START_SECONDS = 600  # for a new trainer, which may have to compile on a busy machine
+STOP_SECONDS = 1  # for a trainer to drop a job, before it is killed
 RENEW_SECONDS = 0.5  # also how often progress is recorded, and a cancellation is noticed
 
 
@@ -75,7 +76,7 @@ class Runner(threading.Thread):
         self._settle(claim.id)
 
     def _supervise(self, claim: Claim) -> Failure | None:
-        """Have the trainer run the job. A job is stopped by replacing its trainer."""
+        """Have the trainer run the job."""
         if not self._trainer.alive:
             self._replace_trainer()
         try:
@@ -85,12 +86,14 @@ class Runner(threading.Thread):
             error: ServiceError = UnavailableError("the trainer died, perhaps for lack of memory")
         except ServiceError as reason:
             error = reason
-        self._replace_trainer()
+        if self._stopping or not self._call_off():
+            self._replace_trainer()
         return Failure.of(error)
 
     def _follow(self, claim: Claim) -> Failure | None:
         pipe, timeout = self._trainer.pipe, self._settings.job_timeout
-        progress, deadline, renewed_at = Progress(), math.inf, monotonic()
+        progress, renewed_at = Progress(), monotonic()
+        deadline = monotonic() + START_SECONDS + timeout
         while True:
             if pipe.poll(POLL_SECONDS):
                 message: Progress | Failure | None = pipe.recv()
@@ -109,6 +112,16 @@ class Runner(threading.Thread):
                     if not self._queue.renew(claim, progress.model_dump(mode="json")):
                         raise ConflictError("the job was cancelled or taken over")
                 renewed_at = monotonic()
+
+    def _call_off(self) -> bool:
+        """Whether the trainer drops its job when asked. That spares the next job a start."""
+        pipe = self._trainer.pipe
+        with suppress(EOFError, OSError):
+            pipe.send(None)
+            while pipe.poll(STOP_SECONDS):
+                if not isinstance(pipe.recv(), Progress):
+                    return True
+        return False
 
     def _replace_trainer(self) -> None:
         self._trainer.kill()

@@ -29,7 +29,10 @@ REPORT_SECONDS = 0.1
 
 
 class Attempt:
-    """One run of a job. The parent hears `Progress`, then a `Failure` or None."""
+    """One run of a job. The parent hears `Progress`, then a `Failure` or None.
+
+    Any word from the parent in between calls the job off.
+    """
 
     def __init__(
         self, store: Store, settings: Settings, claim: queue.Claim, parent: Connection
@@ -77,6 +80,8 @@ class Attempt:
     def _report(self, stage: str, iteration: int, log_likelihood: float | None) -> None:
         self._progress = Progress(stage=stage, iteration=iteration, log_likelihood=log_likelihood)
         if monotonic() > self._reported_at + REPORT_SECONDS:
+            if self._parent.poll():
+                raise ConflictError("the job was called off")
             self._parent.send(self._progress)
             self._reported_at = monotonic()
 
@@ -97,7 +102,8 @@ def main() -> None:
     gmm.warm_up()
     store = Store(settings)
     while True:
-        parent.send(Attempt(store, settings, parent.recv(), parent).run())
+        if claim := parent.recv():  # None has called off the job before
+            parent.send(Attempt(store, settings, claim, parent).run())
 
 
 def _die_with_parent() -> None:

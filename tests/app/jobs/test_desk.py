@@ -1,7 +1,12 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
+from app.service import Service
+from app.settings import Settings
+from app.usecases.orders import Order
 from tests.support.data import two_blobs
 from tests.support.jobs import (
     ENDLESS,
@@ -42,13 +47,31 @@ def test_a_job_reports_progress_and_can_be_cancelled(server):
     wait_for(lambda: job(server, first)["progress"]["iteration"])
     assert job(server, first)["progress"]["log_likelihood"] < 0
     assert job(server, second)["status"] == "queued"
+    trainer = trainers(server)
 
     for id in (second, first, first):
         assert server.http.delete(f"/v1/jobs/{id}").json()["status"] == "cancelled"
     assert uploads(server) == []
     done = server.train("endless", **ROWS)
     assert versions(server, "endless") == [1]
+    assert trainers(server) == trainer
     assert server.http.delete(f"/v1/jobs/{done['id']}").status_code == 409
+
+
+def test_a_crowd_of_waiting_callers_polls_seldom(tmp_path):
+    async def crowd(id):
+        return await asyncio.gather(*(service.jobs.wait(id, 1) for _ in range(100)))
+
+    def count(connection, cursor, statement, *_):
+        polls.append("FROM jobs" in statement)
+
+    with Service(Settings(models_dir=str(tmp_path), trainers=0)) as service:
+        with service.jobs.spool() as body:
+            id, polls = service.jobs.submit(Order(kind="train", ref="idle"), body).id, []
+        with service.store.database.read() as connection:
+            sa.event.listen(connection.engine, "before_cursor_execute", count)
+        assert {job.status for job in asyncio.run(crowd(id))} == {"queued"}
+    assert 200 <= sum(polls) < 450  # each caller's first look, its last, and its answer
 
 
 def test_a_job_whose_trainer_dies_is_run_again(server):

@@ -8,8 +8,13 @@ import time
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 
+from app.jobs import runner
+from app.service import Service
+from app.settings import Settings
+from app.usecases.orders import Order
 from tests.support.backends import lacking
 from tests.support.data import two_blobs
 from tests.support.jobs import (
@@ -53,6 +58,18 @@ def test_jobs_outlive_a_restart_and_trainers_do_not(start_server):
     (trainer,) = trainers(server)
     server.process.kill()
     wait_for(lambda: is_gone(trainer))
+
+
+def test_a_trainer_that_never_starts_hangs_no_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "START_SECONDS", 0)
+    others = set(psutil.Process().children())
+    with Service(Settings(models_dir=str(tmp_path), job_timeout=0.1)) as service:
+        (trainer,) = set(psutil.Process().children()) - others
+        trainer.suspend()
+        with service.jobs.spool() as body:
+            id = service.jobs.submit(Order(kind="train", ref="stuck"), body).id
+        assert "time limit" in wait_for(lambda: service.jobs.get(id).error).detail
+        assert is_gone(trainer)
 
 
 def train_until_killed(server, acknowledged, trained):
@@ -107,9 +124,10 @@ def test_kill_9_at_random_moments_loses_nothing(start_server):
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=False)
-    if mount.returncode:
-        lacking("a small file system cannot be mounted without root")
+    try:
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
+    except (OSError, subprocess.CalledProcessError):
+        lacking("a full disk needs permission to mount a small file system")
     yield disk
     subprocess.run(["umount", disk], check=True)
 
