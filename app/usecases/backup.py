@@ -38,9 +38,11 @@ def restore(settings: Settings, source: str) -> int:
     with closing(Store(settings)) as store:
         recover(store)
         for manifest in manifests:
-            if not store.catalogue.model(manifest.model.name).versions:
+            saved, current = manifest.model, store.catalogue.model(manifest.model.name)
+            if not current.versions:
+                saved.last_version = max(saved.last_version, current.last_version)
                 restored += _copy(manifest, backup, store.shelf)
-                _adopt(store, manifest.model.name)
+                _adopt(store, saved.name)
     return restored
 
 

@@ -66,12 +66,16 @@ def test_a_backup_restores_versions_aliases_and_history(tmp_path, folder, before
     check_as_before(folder, before, export)
 
 
-def test_a_model_deleted_by_mistake_can_be_restored(tmp_path, folder, before):
+def test_a_model_deleted_by_mistake_can_be_restored(tmp_path, folder, before, export):
     back_up(settings(folder), str(tmp_path / "backup"))
     with Service(settings(folder)) as service:
+        assert service.versions.import_("m", export).version == 5
         service.versions.delete("m", everything=True)
         assert restore(settings(folder), str(tmp_path / "backup")) == 3
         assert service.versions.get("m").version == 2
+    (folder / "_catalogue.db").unlink()
+    with Service(settings(folder)) as service:
+        assert service.versions.import_("m", export).version == 6
 
 
 def test_a_lost_catalogue_is_rebuilt_from_the_files(folder, before, export):
