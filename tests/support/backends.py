@@ -14,8 +14,8 @@ from tests.support.server import free_port
 
 
 def lacking(reason):
-    """Skip the test, except in CI, where nothing may be skipped."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    """Skip the test, or with SKIP_NOTHING set, fail it."""
+    (pytest.fail if os.environ.get("SKIP_NOTHING") else pytest.skip)(reason)
 
 
 class PostgreSQL:

@@ -1,9 +1,9 @@
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.support.backends import lacking
 from tests.support.server import Server
 
 OFFLINE = [
@@ -26,7 +26,7 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+        lacking("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 
