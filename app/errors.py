@@ -29,6 +29,12 @@ class NotFoundError(ServiceError):
     status, title = 404, "Not found"
 
 
+class NotAcceptableError(ServiceError):
+    """No format that Accept lists can be written."""
+
+    status, title = 406, "Not acceptable"
+
+
 class RequestTimeoutError(ServiceError):
     """The body stopped arriving."""
 
@@ -53,6 +59,12 @@ class TooLargeError(ServiceError):
     status, title = 413, "Content too large"
 
 
+class UnsupportedMediaError(ServiceError):
+    """The body's media type or encoding cannot be read."""
+
+    status, title = 415, "Unsupported media type"
+
+
 class InvalidError(ServiceError):
     """The rows, an option or a name cannot be used."""
 
@@ -69,15 +81,3 @@ class UnavailableError(ServiceError):
     """The catalogue or the model store cannot be reached or written."""
 
     status, title, retry_after = 503, "Service unavailable", 2
-
-
-class UnsupportedMediaError(ServiceError):
-    """The body's media type or encoding cannot be read."""
-
-    status, title = 415, "Unsupported media type"
-
-
-class NotAcceptableError(ServiceError):
-    """No format that Accept lists can be written."""
-
-    status, title = 406, "Not acceptable"

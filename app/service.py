@@ -37,9 +37,12 @@ class Service:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.callback(self.store.close)
-            # A database server may come up later; a local folder that fails will stay so.
-            with suppress(*[UnavailableError] if self.settings.database_url else []):
+            try:
                 self._sync()
+            except UnavailableError:
+                # A database server may come up later; a local folder that fails will stay so.
+                if not self.settings.database_url:
+                    raise
             stack.callback(self.jobs.stop)
             self.jobs.start()
             for work, seconds in (self._sync, SYNC_SECONDS), (self.jobs.sweep, SWEEP_SECONDS):

@@ -1,7 +1,8 @@
-"""Many small models: training them, then serving them all at once after a cold restart."""
+"""Many small models: training them, serving them after a cold restart, and moving an alias."""
 
 import argparse
 import json
+import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -69,6 +70,19 @@ def measure(server, count):
     assert score_all(server, names)[0] == before
 
 
+def seconds_to_spread(server, other):
+    """From each answer of `server` that moves `live` until `other` serves that version."""
+    for seed in (1, 2):
+        server.train("moved", two_blobs(seed=seed), n_components=2)
+    for version in [1, 2] * 25:
+        time.sleep(random.uniform(0, 0.2))
+        server.http.put("/v1/models/moved/aliases/live", json={"version": version})
+        started = time.perf_counter()
+        while other.score("moved", [0, 0])["version"] != version:
+            time.sleep(0.002)
+        yield time.perf_counter() - started
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=2000)
@@ -76,6 +90,9 @@ def main():
     print_header("Measure", "Ours", "Target")
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         measure(server, count)
+        with Server(Path(folder, "other"), GMM_MODELS_DIR=server.models_dir) as other:
+            slowest = max(seconds_to_spread(server, other))
+        print_row("A promotion reaches another worker, slowest of 50", f"{slowest:.2f} s", "1 s")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def survey(pieces: Sequence[Piece], options: TableOptions, site: Site) -> Traini
     read = [names[at] for at in _needed(names, options)]
     chosen = _spread(pieces, SURVEYED_CELLS // len(read))
     rate = max(SAMPLE_CELLS // len(read), FEWEST_ROWS) / sum(piece.n_rows for piece in chosen)
-    draw = partial(_draw, names=read, verbatim=verbatim_names(names, options), rate=rate)
+    draw = partial(_draw, names=read, verbatim=_verbatim(names, options), rate=rate)
     samples = [sample for found in site.map(draw, [*enumerate(chosen)]) for sample in found]
     try:
         training = prepare(_SampleTable(names, len(names), samples), options, None)
@@ -69,7 +69,7 @@ def survey(pieces: Sequence[Piece], options: TableOptions, site: Site) -> Traini
     return replace(training, ignored_columns=training.ignored_columns + strangers)
 
 
-def verbatim_names(names: Sequence[str], options: TableOptions) -> list[str]:
+def _verbatim(names: Sequence[str], options: TableOptions) -> list[str]:
     """The columns whose text must stay as it was written."""
     return [
         names[at] for x in (options.categorical, options.group_column) for at in locate(x, names)

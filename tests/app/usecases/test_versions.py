@@ -1,5 +1,7 @@
 import pytest
 
+import gmm
+from app.store.documents import Document, Origin
 from tests.support.data import two_blobs
 from tests.support.jobs import ROWS, versions
 from tests.support.load import scoring
@@ -102,11 +104,13 @@ def test_an_imported_export_scores_bit_for_bit(server, geyser):
 
 
 def test_promotions_and_rollbacks_under_load_on_two_workers(start_server):
-    server = start_server(workers=2, GMM_KEEP_VERSIONS=2)
+    server = start_server(workers=2, GMM_KEEP_VERSIONS=2, GMM_TRAINERS=0)
     expected = {}
 
-    def train(seed):
-        version = server.train("busy", two_blobs(seed=seed), n_components=2)["version"]
+    def publish(seed):
+        export = Document.of(gmm.Detector.fit(two_blobs(seed=seed), n_components=2), Origin())
+        response = server.http.post("/v1/models/busy/import", json=export.model_dump(mode="json"))
+        version = response.json()["version"]
         expected[version] = server.score(f"busy@{version}", PROBE)
         return version
 
@@ -115,10 +119,10 @@ def test_promotions_and_rollbacks_under_load_on_two_workers(start_server):
         wait_for(lambda: len(responses) > seen + 20)
         wait_for(lambda: {r.json()["version"] for r in responses[-20:]} == {version})
 
-    train(0)
+    publish(0)
     with scoring(server, "busy", PROBE) as responses:
         for seed in range(1, 5):
-            served_everywhere(new := train(seed))
+            served_everywhere(new := publish(seed))
             served_everywhere(server.http.post("/v1/models/busy/rollback").json()["version"])
             server.http.put("/v1/models/busy/aliases/live", json={"version": new})
     assert {response.status_code for response in responses} == {200}
