@@ -115,7 +115,7 @@ def scoring():
     session = onnx_session(mixture.weights, mixture.means, mixture.covariances)
     for n, target in [(1, "5x"), (1000, "4x"), (100_000, "4x")]:
         ours = seconds(lambda rows=X[:n]: mixture.score(rows))
-        theirs = seconds(lambda feed={"X": X[:n]}: session.run(None, feed))  # noqa: B006
+        theirs = seconds(lambda feed={"X": X[:n]}: session.run(None, feed))
         row(f"`Mixture.score`, {n:,} × 16, K = 8", ours, theirs, "ONNX Runtime", target)
     ours, theirs = (
         seconds(lambda: mixture.sample(100_000)),

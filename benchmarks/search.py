@@ -34,7 +34,7 @@ def optima(count=60, n=8000):
             [best - fit.log_likelihood / n < 0.005, best - peer.score(X) < 0.005, ours, theirs]
         )
     right, peer_right, ours, theirs = np.mean(results, axis=0)
-    measure = f"{count} planted mixtures, mean time; right in {right:.0%} (target 95%), the peer in {peer_right:.0%}"
+    measure = f"{count} planted mixtures; right in {right:.0%} (target 95%), peer {peer_right:.0%}"
     row(measure, ours, theirs, "scikit-learn, 10 starts", "2x; aim 5x")
 
 
@@ -69,9 +69,9 @@ def acceleration(count=20, n=5000):
         needed = [np.argmax(np.append(each.passes, np.inf) >= goal) + 1 for each in (slow, fast)]
         if needed[0] >= 200:
             ratios.append(needed[0] / needed[1] if max(fast.passes) >= goal else 0)
-    print(
-        f"| Fewer passes than textbook EM, median of {count} slow problems; {np.mean(np.array(ratios) >= 5):.0%} reach 5x | | | {np.median(ratios):.1f}x | 5x |"
-    )
+    median, reached = np.median(ratios), np.mean(np.array(ratios) >= 5)
+    measure = f"Fewer passes than textbook EM, median of {count}; {reached:.0%} reach 5x"
+    print(f"| {measure} | | | {median:.1f}x | 5x |")
 
 
 def large(n=1_000_000):
@@ -83,7 +83,7 @@ def large(n=1_000_000):
     extra = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
     lead = fit.log_likelihood / n - peer.score(X)
-    measure = f"Default fit, {n:,} × 16, K = 8; {lead:+.2g} nats a row, extra memory {extra:.2f}x the data"
+    measure = f"Default fit, {n:,} × 16, K = 8; {lead:+.2g} nats a row, {extra:.2f}x extra memory"
     row(measure, ours, theirs, "scikit-learn", "5x; aim 10x")
 
 
@@ -99,8 +99,8 @@ def training():
             ("curved", curved),
         ]:
             detector, ours = timed(gmm.Detector.fit, X)
-            measure = f"`Detector.fit`, {n:,} × 16, {name} (K = {detector.mixture.n_components}), two cores"
-            row(measure, ours, target=target)
+            k = detector.mixture.n_components
+            row(f"`Detector.fit`, two cores, {n:,} × 16, {name} (K = {k})", ours, target=target)
 
 
 def main():

@@ -1,5 +1,4 @@
 # Two scorers and a worker that share PostgreSQL and an S3 store. See docs/deployment.md.
-name: gmm-replicas
 
 x-store-keys: &store-keys
   AWS_ACCESS_KEY_ID: gmm

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmm import covariance
-from gmm.arrays import Flags, Floats, Integers
+from gmm.arrays import Array, Flags, Floats, Integers
 from gmm.covariance import Structure
 from gmm.errors import DataError
 from gmm.mixture import Mixture
@@ -29,9 +29,10 @@ class Columns:
     level_counts: dict[int, Floats]  # by categorical column; the last is for unseen levels
 
     @classmethod
-    def of(cls, rows: Rows) -> "Columns":
+    def of(cls, rows: Rows, softness: float = 0.3) -> "Columns":
+        """`softness` is the width of a point mass, against the scale of the values beside it."""
         n_levels, weights = rows.schema.n_levels, rows.frequencies
-        facts, level_counts = [], {}
+        facts, level_counts = [], dict[int, Array]()
         for j, name in enumerate(rows.schema.features):
             cells = np.ascontiguousarray(rows.values[:, j])
             seen = ~np.isnan(cells)
@@ -41,9 +42,11 @@ class Columns:
                 codes = known_codes(cells[seen], n_levels[j])
                 level_counts[j] = np.bincount(codes, weights[seen], n_levels[j] + 1)
             else:
-                facts.append((j, *_describe(name, cells[seen], rows.weights, seen)))
-        table = np.array(facts).reshape(-1, 6).T.copy()
-        return cls(table[0].astype(np.int64), *table[1:4], *table[4:].astype(bool), level_counts)
+                facts.append((j, *_describe(name, cells[seen], rows.weights, seen, softness)))
+        numeric, means, variances, steps, constant, on_grid = np.reshape(facts, (-1, 6)).T.copy()
+        return cls(
+            numeric.astype(int), means, variances, steps, constant > 0, on_grid > 0, level_counts
+        )
 
     @property
     def floor(self) -> Floats:
@@ -52,7 +55,7 @@ class Columns:
 
     @property
     def level_smoothing(self) -> dict[int, Floats]:
-        """Pseudo-counts. A new level is as likely as a rare one only if some were seen just once."""
+        """Pseudo-counts. A new level is as likely as a rare one only if some were seen once."""
         smoothing = {}
         for j, counts in self.level_counts.items():
             smoothing[j] = np.full(len(counts), min(0.5, 2 / len(counts)))
@@ -100,7 +103,7 @@ class Columns:
 
 
 def _describe(
-    name: str, cells: Floats, weights: Floats | None, seen: Flags
+    name: str, cells: Floats, weights: Floats | None, seen: Flags, softness: float
 ) -> tuple[float, float, float, bool, bool]:
     """One numeric column's mean, variance, step, and whether it is constant or on a grid."""
     if weights is None:
@@ -128,15 +131,20 @@ def _describe(
     on_grid = gaps[0] > 0.9 * step
     if len(values) <= 3:  # point masses, such as a yes or no, rather than a rounded quantity
         step *= 0.75
-    elif counts.max() > 0.2 * counts.sum() and len(values) > 20:
-        step = max(step, 2.5 * _near_distance(values, counts) - 1.5 * step)  # a seventh of a σ
+    elif counts.max() > 0.2 * counts.sum():
+        step = max(step, softness * (_reach(values, counts) - step))
     # In a column that seldom varies, any change is news.
     return mean, variance, min(step, 1.5 * variance**0.5), False, on_grid
 
 
-def _near_distance(values: Floats, counts: Floats) -> float:
-    """The first decile of the distances between unequal cells, but for the commonest value's."""
-    values, counts = np.delete(values, counts.argmax()), np.delete(counts, counts.argmax())
-    spaced = values[counts.cumsum().searchsorted((np.arange(64) + 0.5) / 64 * counts.sum())]
+def _reach(values: Floats, counts: Array) -> float:
+    """The scale of the values that trail away from a point mass; a tenth of it if they lie apart.
+
+    It is the first quartile of their distances from each other, which far clusters hardly move.
+    """
+    mode = counts.argmax()
+    others, weights = np.delete(values, mode), np.delete(counts, mode)
+    spaced = others[weights.cumsum().searchsorted((np.arange(64) + 0.5) / 64 * weights.sum())]
     distances = (spaced[:, None] - spaced).ravel()
-    return float(np.quantile(distances[distances > 0], 0.1)) if distances.any() else 0.0
+    scale = float(np.quantile(distances[distances > 0], 0.25)) if distances.any() else 0.0
+    return scale if np.sort(abs(spaced - values[mode]))[2] <= 2 * scale else scale / 10

@@ -103,6 +103,16 @@ def whiten(blocks: Floats) -> tuple[Floats, Floats]:
     return whiteners, log_determinants
 
 
+def eigh(matrices: Floats) -> tuple[Floats, Floats]:
+    """Eigenvalues and vectors. NumPy's faster method can fail where many values are equal."""
+    try:
+        return np.linalg.eigh(matrices)
+    except np.linalg.LinAlgError:
+        from scipy import linalg
+
+        return linalg.eigh(matrices, driver="ev")
+
+
 def raised_to(blocks: Floats, floor: Floats) -> Floats:
     """The likeliest covariances that are at least diag(`floor`) in every direction."""
     if blocks.ndim == 2:
@@ -117,7 +127,7 @@ def raised_to(blocks: Floats, floor: Floats) -> Floats:
     if not np.isfinite(log_determinants).all():
         return blocks
     whiteners = whiteners[:, :d]
-    shares, axes = np.linalg.eigh((whiteners * floor) @ whiteners.mT)
+    shares, axes = eigh((whiteners * floor) @ whiteners.mT)
     lift = both @ whiteners.mT @ axes * np.sqrt(np.maximum(2 * shares - 1, 0))[:, None]
     raised = blocks.copy()
     raised[binding] += lift @ lift.mT

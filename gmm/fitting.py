@@ -109,8 +109,8 @@ class Fitter:
         self._method = cast(StartMethod, options.init) if named else None
         self._row_weight = 1.0  # of one observation in the sample
         if policy.count_units:
-            units = folds.units(self.sample, self.columns)
-            self._row_weight = self.sample.size[1] / folds.worth(units, self.sample.frequencies)
+            n_units = folds.units(self.sample, self.columns).max() + 1
+            self._row_weight = self.sample.size[1] / n_units
 
     def fit(self, data: Partitioned) -> Fit:
         """Search on the sample, then converge on `data`, which it was drawn from."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmm.arrays import Flags, Floats, Integers
+from gmm.arrays import Array, Flags, Floats, Integers
 from gmm.columns import Columns
 from gmm.rows import Rows
 
@@ -62,7 +62,7 @@ def _keys(rows: Rows, columns: Columns) -> Floats:
     return keys
 
 
-def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Floats) -> Flags:
+def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Array) -> Flags:
     """Whether a new row may well equal each of the `distinct` rows, seen `counts` times."""
     weights, total = rows.frequencies, rows.size[1]
     common: Flags = (counts >= 0.01 * total) & (counts >= 10 * np.median(counts))
@@ -81,5 +81,4 @@ def _joined(first: Integers, second: Integers) -> Integers:
 
     second = second + first.max() + 1
     links = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
-    labels: Integers = csgraph.connected_components(links, directed=False)[1][first]
-    return labels
+    return csgraph.connected_components(links, directed=False)[1][first].astype(np.int64)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmm import conditional, covariance, threads
+from gmm import conditional, covariance, parameters, threads
 from gmm.arrays import Array, Floats, Integers
 from gmm.errors import CollapseError, OptionError
 from gmm.kernels import passes
-from gmm.kernels.layout import LIMIT, Packed
+from gmm.kernels.layout import Packed
 from gmm.kernels.simd import NARROW
 from gmm.schema import Schema, refuse_infinity
 
@@ -52,30 +52,9 @@ class Mixture:
         categories: Mapping[int, ArrayLike] | None = None,
         schema: Schema | None = None,
     ) -> None:
-        if covariance_type not in covariance.STRUCTURES:
-            raise OptionError(f"covariance_type must be one of {', '.join(covariance.STRUCTURES)}")
-        structure = covariance.structure(covariance_type)
-        shares = _probabilities("weights", _parameter("weights", weights, (-1,)))
-        k = len(shares)
-        centres = _parameter("means", means, (k, -1))
-        d = centres.shape[1]
-        blocks = structure.to_blocks(
-            _parameter("covariances", covariances, structure.shape(k, d)), d
-        )
-        tables = {
-            int(j): _probabilities("categories", _parameter("categories", table, (k, -1)))
-            for j, table in (categories or {}).items()
-        }
-        if not d + len(tables) or not all(0 <= j < d + len(tables) for j in tables):
-            raise OptionError("means and categories must together cover columns 0, 1, …")
-        if not all(table.all() for table in tables.values()):
-            raise OptionError("categories must give every level some probability")
-        if blocks.ndim == 3:
-            scale = covariance.outer(np.sqrt(abs(covariance.variances(blocks))), blocks)
-            if (abs(blocks - blocks.mT) > 1e-6 * scale).any():
-                raise OptionError("covariances must be symmetric")
+        given = parameters.checked(weights, means, covariances, covariance_type, categories or {})
         try:
-            self._assign(shares, centres, blocks, structure, dict(sorted(tables.items())))
+            self._assign(*given)
         except CollapseError:
             raise OptionError("covariances must be positive definite") from None
         if schema is not None:
@@ -232,7 +211,7 @@ class Mixture:
         return log_density, shares, sum(threads.map_blocks(work, n, self.block_size))
 
     def run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
-        """Run one of the passes over `rows` with this mixture; return how many cells are missing."""
+        """Run one of the passes over `rows` with this mixture; return the number of gaps."""
         if rows.dtype is not _FLOAT64:
             rows = rows.astype(np.float64)
         missing = kernel(rows, self._packed, *arguments)
@@ -299,25 +278,3 @@ class Mixture:
         lanes = np.arange(-(-self.n_components // NARROW) * NARROW).clip(max=len(precisions) - 1)
         by_lane = np.ascontiguousarray(precisions[lanes].transpose(1, 2, 0))
         return self._packed._replace(precisions=by_lane)
-
-
-def _parameter(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """A finite copy of `values` in `shape`, whose dimensions of size 1 may be left out."""
-    try:
-        array = np.array(values, np.float64, order="C")
-        shaped = array.reshape(shape)
-        if array.size and shaped.squeeze().shape != array.squeeze().shape:
-            raise ValueError
-    except (TypeError, ValueError):
-        wanted = str(shape).replace("-1", "any")
-        raise OptionError(f"{name} must be numbers in the shape {wanted}") from None
-    if not (abs(shaped) < (LIMIT**2 if name == "covariances" else LIMIT)).all():
-        raise OptionError(f"{name} must be finite")
-    return shaped
-
-
-def _probabilities(name: str, values: Floats) -> Floats:
-    sums = values.sum(axis=-1, keepdims=True)
-    if (values < 0).any() or (abs(sums - 1) > 1e-4).any():
-        raise OptionError(f"{name} must be probabilities that sum to 1")
-    return values if (abs(sums - 1) < 1e-12).all() else values / sums

@@ -13,7 +13,7 @@ from gmm.statistics import Statistics
 
 @dataclass(frozen=True)
 class Objective:
-    """Regularisation and a caller's prior both take the form of imaginary rows in each component."""
+    """Regularisation and a caller's prior both act as imaginary rows in each component."""
 
     structure: Structure
     scatter: Floats  # theirs: (d, d), or (d,) for a diagonal structure

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from gmm import covariance
-from gmm.arrays import Floats
+from gmm.arrays import Array, Floats
 from gmm.columns import Columns
 from gmm.covariance import Structure
 from gmm.errors import OptionError
@@ -76,7 +76,7 @@ class Regularizer:
         scatter = structure.pool(statistics.scatter) / self.row_weight
         counts = structure.pool(statistics.counts[:, None] / self.row_weight)[..., None]
         if structure.diagonal:  # each column is a problem of its own
-            spectra = (scatter / within)[..., None]
+            spectra: Array = (scatter / within)[..., None]
         else:
             spectra = np.linalg.eigvalsh(scatter / np.sqrt(within) / np.sqrt(within)[:, None])[
                 :, None

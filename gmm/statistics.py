@@ -67,9 +67,11 @@ class Statistics:
         )
 
     def __getitem__(self, components: Integers | list[int]) -> "Statistics":
-        parts = (self.centres, self.counts, self.sums, self.squares)
+        centres, counts, sums, squares = (
+            part[components] for part in (self.centres, self.counts, self.sums, self.squares)
+        )
         levels = {j: table[components] for j, table in self.levels.items()}
-        return Statistics(0.0, *(part[components] for part in parts), levels)  # type: ignore[call-arg,arg-type]
+        return Statistics(0.0, centres, counts, sums, squares, levels)
 
     @staticmethod
     def stack(parts: Sequence["Statistics"]) -> "Statistics":

@@ -17,7 +17,7 @@ from gmm.mixture import Mixture
 from gmm.rows import Rows
 
 _KNOTS = 256  # at most, for complete rows; a quarter of that for each number of gaps
-_MISSING_SHARES = (0.15, 0.3, 0.5, 0.75, 1)
+_MISSING_SHARES = (0.15, 0.3, 0.5, 0.8)
 _MOST_GAPS = 48  # rows with more use the curve for this many; a row costs its gaps cubed
 _ROWS_WITH_GAPS = 16_384
 _NO_SHARES = np.empty((0, 0))

@@ -54,7 +54,7 @@ def convene(fitter: Fitter, contamination: float) -> Panel:
     clusters = fitter.survey(rows[: 2 * _PANEL_ROWS], most=min(8, int(1 / contamination)))
     owners = clusters.evaluate(rows.values)[1].argmax(axis=1)
     cutoffs = np.full(clusters.n_components, _quantile(levels, weights, share))
-    for k in np.flatnonzero(_distinct(clusters) & (clusters.weights > contamination)):
+    for k in np.flatnonzero(_distinct(clusters) & (clusters.weights > contamination)).tolist():
         if (own := owners == k).any():
             cutoffs[k] = min(cutoffs[k], _quantile(levels[own], weights[own], 1.5 * share))
     return Panel(members, clusters, cutoffs)
@@ -99,7 +99,7 @@ def judge(
     scale = max(1, (end - start) / np.log((1 - near) / (1 - far)))
 
     def beyond(probability: float) -> Flags:
-        return rarity > start + scale * np.log((1 - near) / probability)  # type: ignore[no-any-return]
+        return rarity > start + float(scale * np.log((1 - near) / probability))
 
     bound = _quantile(levels, weights, contamination)
     rejected = beyond(_CLEARLY) & (levels < bound)
@@ -128,8 +128,7 @@ def _distinct(mixture: Mixture) -> Flags:
     """The components that lie apart from all heavier ones, unlike a halo around them."""
     distances = mixture.distances
     heavier = mixture.weights[None] > mixture.weights[:, None]
-    distinct: Flags = ~(heavier & (distances < _APART**2)).any(axis=1)
-    return distinct
+    return np.asarray(~(heavier & (distances < _APART**2)).any(axis=1))
 
 
 def _quantile(values: Floats, weights: Floats, level: float) -> float:

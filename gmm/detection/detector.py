@@ -107,7 +107,7 @@ class Detector:
             3 * table.nbytes + 64 * table.shape[1] for table in mixture.categories.values()
         )
         by_lane = mixture.blocks[0].nbytes * (mixture.n_components + 8)
-        return 20_000 + 40 * listed + 3 * mixture.blocks.nbytes + by_lane + levels
+        return int(20_000 + 40 * listed + 3 * mixture.blocks.nbytes + by_lane + levels)
 
     def score(self, X: Any, false_alarm_rate: float | None = None) -> Detections:
         """Score rows; missing cells (NaN) are marginalised."""

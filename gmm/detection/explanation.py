@@ -3,7 +3,7 @@
 Each cell is hidden in turn, so a broken correlation shows as clearly as an extreme value.
 """
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Reason(TypedDict):
 def explain(mixture: Mixture, transforms: Transforms, values: Floats) -> list[list[Reason]]:
     """For each row, its observed features from the most to the least surprising."""
     schema, reasons = mixture.schema, []
-    for batch in batches(mixture, values, copies=2 + mixture.n_columns // mixture.n_components):
+    for batch in batches(mixture, values, copies=mixture.n_columns):
         rows = values[batch]
         surprises, ranges = _leave_one_out(mixture, transforms.forward(rows)[0])
         ranges = transforms.backward(ranges, np.arange(mixture.n_columns)[:, None])
@@ -42,22 +42,21 @@ def explain(mixture: Mixture, transforms: Transforms, values: Floats) -> list[li
                 share, code, likeliest, _, _ = cells[j]
                 observed = levels[int(code)] if code in range(len(levels)) else None
                 cells[j] = share, observed, levels[int(likeliest)], None, None
-            reasons.append(
-                [
-                    Reason(
-                        feature=schema.features[j],
-                        share=share,
-                        observed=observed,
-                        expected=expected,
-                        low=low,
-                        high=high,
-                    )
-                    for j in order
-                    for share, observed, expected, low, high in [cells[j]]
-                    if share
-                ]
-            )
+            reasons.append([_reason(schema.features[j], *cells[j]) for j in order if cells[j][0]])
     return reasons
+
+
+def _reason(
+    feature: str, share: float, observed: Any, expected: Any, low: Any, high: Any
+) -> Reason:
+    return {
+        "feature": feature,
+        "share": share,
+        "observed": observed,
+        "expected": expected,
+        "low": low,
+        "high": high,
+    }
 
 
 def _leave_one_out(mixture: Mixture, rows: Floats) -> tuple[Floats, Floats]:
@@ -65,30 +64,23 @@ def _leave_one_out(mixture: Mixture, rows: Floats) -> tuple[Floats, Floats]:
 
     The surprise is z² / 2 under one component, so it has no units and is never negative.
     """
-    n, width = rows.shape
-    surprises, ranges = np.empty((n, width)), np.zeros((n, width, 3))
-    masked = rows.copy()
-    for j in range(width):
-        masked[:, j] = np.nan
-        given = Conditionals.of(mixture, masked)
-        masked[:, j] = cells = rows[:, j]
-        if (table := mixture.categories.get(j)) is not None:
-            codes = known_codes(cells, table.shape[1] - 1)
-            costs = np.log(table.max(axis=1) / table.T[codes])
-            ranges[:, j, 0] = (given.shares @ table[:, :-1]).argmax(axis=1)
-        else:
-            own = given.columns == j
-            means, spreads, found = (
-                given.means[own],
-                np.sqrt(given.variances[own]),
-                np.empty((n, 3)),
-            )
-            costs = ((cells.clip(-1e140, 1e140)[:, None] - means) / spreads).clip(
-                -1e150, 1e150
-            ) ** 2 / 2
-            pointwise.quantiles(given.shares, means, spreads, _MEDIAN_AND_RANGE, found)
-            ranges[:, j] = found
-        costs -= np.log(given.shares + 1e-300)
-        least = costs.min(axis=1)
-        surprises[:, j] = least - np.log(np.exp(least[:, None] - costs).sum(axis=1))
-    return surprises, ranges
+    (n, width), k, numeric = rows.shape, mixture.n_components, mixture.numeric
+    masked = np.where(np.eye(width, dtype=bool), np.nan, rows[:, None])
+    given = Conditionals.of(mixture, masked.reshape(-1, width))
+    shares, hidden = given.shares.reshape(n, width, k), given.columns == given.rows % width
+    means, spreads = given.means[hidden], np.sqrt(given.variances[hidden])
+
+    costs, ranges = np.empty((n, width, k)), np.zeros((n, width, 3))
+    z = (rows[:, numeric].clip(-1e140, 1e140).reshape(-1, 1) - means) / spreads
+    costs[:, numeric] = z.clip(-1e150, 1e150).reshape(n, -1, k) ** 2 / 2
+    found = np.empty((len(means), 3))
+    pointwise.quantiles(given.shares[given.rows[hidden]], means, spreads, _MEDIAN_AND_RANGE, found)
+    ranges[:, numeric] = found.reshape(n, -1, 3)
+    for j, table in mixture.categories.items():
+        codes = known_codes(rows[:, j], table.shape[1] - 1)
+        costs[:, j] = np.log(table.max(axis=1) / table.T[codes])
+        ranges[:, j, 0] = (shares[:, j] @ table[:, :-1]).argmax(axis=1)
+
+    costs -= np.log(shares + 1e-300)
+    least = costs.min(axis=2)
+    return least - np.log(np.exp(least[..., None] - costs).sum(axis=2)), ranges

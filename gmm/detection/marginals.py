@@ -5,6 +5,7 @@ share of the mixture's own draws that would score lower with the same cells obse
 """
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +23,9 @@ class Marginals:
 
     def comparable(self, values: Array) -> Floats:
         """Each row's log-density; for one with gaps, that of a complete row just as unusual."""
-        log_density, _, n_missing = self.mixture.evaluate(values)
-        if n_missing:
-            incomplete = np.isnan(values).any(axis=1)
-            log_density[incomplete] = self.equivalent(values[incomplete])
+        incomplete, log_density = np.isnan(values).any(axis=1), np.empty(len(values))
+        log_density[~incomplete] = self.mixture.evaluate(values[~incomplete])[0]
+        log_density[incomplete] = self.equivalent(values[incomplete])
         return log_density
 
     def equivalent(self, values: Array) -> Floats:
@@ -56,8 +56,8 @@ class Marginals:
         z = (np.cbrt(np.maximum(depths, 0) / np.maximum(mean, 1e-6)) - 1) / wobble + wobble
         tails = log_ndtr(-z) + self._log_weights
         top = tails.max(axis=1)
-        log_tail = top + np.log(np.exp(tails - top[:, None]).sum(axis=1))
-        return np.maximum(-log_tail, 1e-12)  # type: ignore[no-any-return]
+        log_tail: Floats = top + np.log(np.exp(tails - top[:, None]).sum(axis=1))
+        return np.maximum(-log_tail, 1e-12)
 
     @functools.cached_property
     def _log_weights(self) -> Floats:
@@ -66,7 +66,7 @@ class Marginals:
     @functools.cached_property
     def _peaks(self) -> Floats:
         d = len(self.mixture.numeric)
-        return self._log_weights - (self.mixture.log_determinants + d * np.log(2 * np.pi)) / 2  # type: ignore[no-any-return]
+        return self._log_weights - (self.mixture.log_determinants + d * math.log(2 * math.pi)) / 2
 
     @functools.cached_property
     def _costs(self) -> Floats:

@@ -20,8 +20,7 @@ class Screen:
     high: Floats
 
     def passes(self, values: Array) -> Flags:
-        kept: Flags = ~((values < self.low) | (values > self.high)).any(axis=1)
-        return kept
+        return np.asarray(~((values < self.low) | (values > self.high)).any(axis=1))
 
 
 def against_gross(rows: Rows) -> Screen:

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from gmm.arrays import Floats
+from gmm.arrays import Floats, Integers
 from gmm.errors import OptionError
 from gmm.rows import Rows
 
@@ -39,8 +39,8 @@ class Summary:
         shares = np.bincount(index, weights[seen]) / weights[seen].sum()
         cumulative = np.minimum(shares.cumsum(), 1)
 
-        def at(levels: Floats | list[float]) -> np.ndarray:
-            return cumulative.searchsorted(levels).clip(max=len(values) - 1)
+        def at(levels: Floats | list[float]) -> Integers:
+            return np.asarray(cumulative.searchsorted(levels).clip(max=len(values) - 1))
 
         few = categorical or len(values) <= _KNOTS
         kept = np.arange(len(values)) if few else np.unique(at(np.linspace(0, 1, _KNOTS + 1)))

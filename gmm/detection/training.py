@@ -25,7 +25,7 @@ _CALIBRATION_ROWS = 65_536
 _LISTED_ROWS = 1000
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
 # real data is no mixture, AIC's finer detail where that is more than chance.
-POLICY = Policy(most_components=32, doubt=2, tolerance=0.005, least_share=1e-6, count_units=True)
+POLICY = Policy(most_components=32, doubt=4.5, tolerance=0.001, least_share=1e-6, count_units=True)
 
 Filter = Screen | Panel
 
@@ -64,7 +64,7 @@ def train(
     tame = sample[screen.passes(sample.values)]
     if options.tol == "auto" and data.size[0] > 2000:  # no flag depends on less, and it is costly
         options = options.model_copy(update={"tol": 1e-4})
-    columns = Columns.of(tame)
+    columns = Columns.of(tame, softness=1.5)
 
     def fitter_of(rows: Rows) -> Fitter:
         return Fitter(rows, options, progress, POLICY, columns)

@@ -1,4 +1,4 @@
-"""The data that kernels share: a mixture laid out for them, and the tile of rows being worked on."""
+"""The data that kernels share: a mixture laid out for them, and the current tile of rows."""
 
 from typing import NamedTuple
 

@@ -163,7 +163,7 @@ def accumulate(
                 for k in range(n_components if levels[t, i] >= 0 else 0):
                     level_counts[levels[t, i], k] += joint[k, t]
     for i in range(len(uncertainty)):
-        for j in range(uncertainty.shape[1]):
+        for j in range(d):
             for k in range(n_components):
                 moments[k, i, j] += uncertainty[i, j, k]
     for k in range(0 if model.whiteners.shape[1] == 1 else n_components):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gmm.arrays import Flags, Floats
+from gmm.covariance import eigh
 
 _BINS, _SPAN = 24, 4.0
 _EDGES = np.linspace(-_SPAN, _SPAN, _BINS + 1)[1:-1]
@@ -19,14 +20,14 @@ def propose(points: Floats, weights: Floats, least: int, rng: np.random.Generato
     centred = centred[:, variances > 1e-24]
     if len(points) < 2 * least or not centred.size:
         return []
-    spectrum, axes = np.linalg.eigh((centred.T * shares) @ centred)
+    spectrum, axes = eigh((centred.T * shares) @ centred)
     kept = spectrum > 1e-10 * spectrum[-1]
     white = centred @ (axes[:, kept] / np.sqrt(spectrum[kept]))
     radii = np.einsum("ij,ij->i", white, white)
 
     # Two clusters show as skewness, or as extreme kurtosis, along the line between them.
     stretched = white.T * (shares * radii)
-    by_kurtosis = np.linalg.eigh(stretched @ white)[1][:, [0, -1]]
+    by_kurtosis = eigh(stretched @ white)[1][:, [0, -1]]
     directions = np.column_stack(
         [stretched.sum(axis=1), by_kurtosis, rng.standard_normal(white.shape[1])]
     )
@@ -63,5 +64,5 @@ def _cut(view: Floats, shares: Floats, least: int) -> Flags:
     variances = (np.stack([squares, 1 - squares]) / sides - (sums / sides) ** 2).clip(0) + 1e-3
     gain = (sides * np.log(sides / np.sqrt(variances))).sum(axis=0)
     merit = gain if gain.max() > 0.01 + 5 / len(x) else sums**2 / sides.prod(axis=0)
-    at = least - 1 + merit.argmax()
-    return view > x[at] if x[at] < x[-1] else view >= x[at]  # type: ignore[no-any-return]
+    edge = float(x[least - 1 + merit.argmax()])
+    return view > edge if edge < x[-1] else view >= edge

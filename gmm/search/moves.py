@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmm.arrays import Floats, Integers
+from gmm.arrays import Array, Floats
 from gmm.covariance import Structure
 from gmm.em import State, iterate
 from gmm.mixture import Mixture
@@ -45,9 +45,9 @@ class Search:
         return max(states, key=self.merit)
 
     def resized(self, state: State, k: int) -> State:
-        """Grow or shrink to k components."""
+        """Grow or shrink to k components. A round splits only the most promising ones."""
         while (size := state.mixture.n_components) < k:
-            state = self._grown(state, min(k - size, max(1, size * 2 // 3)))
+            state = self._grown(state, min(k - size, max(1, size * 4 // 5)))
         while (size := state.mixture.n_components) > k:
             state = self._shrunk(state, size - k)
         return state
@@ -96,7 +96,7 @@ class Search:
         return self.regularizer.columns.embed(self.rows.values)
 
     def _parted(
-        self, rows: Rows, labels: Integers, k: int, about: Mixture | None = None
+        self, rows: Rows, labels: Array, k: int, about: Mixture | None = None
     ) -> Statistics:
         """The statistics of a hard partition."""
         about = about or self.regularizer.columns.independent(self.structure)

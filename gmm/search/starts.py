@@ -26,7 +26,7 @@ def partition(
         centres = centres + shifts
         if abs(shifts).max() < 1e-3:
             break
-    labels = _nearest(centres).score(points).responsibilities.argmax(axis=1)
+    labels: Integers = _nearest(centres).score(points).responsibilities.argmax(axis=1)
     for empty in np.setdiff1d(np.arange(k), labels):
         largest = np.flatnonzero(labels == np.bincount(labels).argmax())
         labels[largest[np.argsort(points[largest, 0])[: len(largest) // 2]]] = empty
@@ -45,7 +45,7 @@ def _seeds(
 ) -> Floats:
     """Rows drawn by weight; if `far_apart`, by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
     norms = np.einsum("ij,ij->i", points, points)
-    distances, chosen = np.full(len(points), np.inf), []
+    distances, chosen = np.full(len(points), np.inf), list[int]()
     for _ in range(k):
         odds = weights * (distances if far_apart and chosen else distances > 1e-12) + 1e-300
         trials = rng.choice(

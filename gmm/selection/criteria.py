@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,17 +29,15 @@ def aic(log_likelihood: float, n_parameters: int) -> float:
 class Verdict:
     value: float  # the criterion in its usual form
     loss: float  # lower is better
-    row_losses: Floats  # whose average is `loss`, but for a penalty; they give a standard error
+    row_losses: Floats = field(default_factory=lambda: np.empty(0))  # if held out
 
 
 class Judge:
     """Says which rows to fit (`training`), then rates one mixture from each of those sets."""
 
     def __init__(self, criterion: Criterion, rows: Rows, columns: Columns, doubt: float) -> None:
-        """A simpler mixture wins by AIC if it is within `doubt` standard errors of the best."""
-        self.criterion, self._rows, self._columns = criterion, rows, columns
-        self._doubt = {"heldout": 1.0, "js": 1.0, "aic": doubt}.get(criterion, 0.0)
-        self._weights = rows.frequencies
+        """`doubt` × log n is added to AIC for each component: the price of searching for it."""
+        self.criterion, self._rows, self._columns, self._doubt = criterion, rows, columns, doubt
         self.training, self._held_out = [rows], []
         if criterion in ("heldout", "js"):
             n_folds = 2 if criterion == "js" else 4
@@ -67,18 +65,32 @@ class Judge:
         log_density, shares = self._scores(mixture, rows)
         if self.criterion == "silhouette":
             width = self._silhouette(shares[:_SILHOUETTE_ROWS].argmax(axis=1))
-            return Verdict(width, -width, -log_density)
+            return Verdict(width, -width)
         if self.criterion == "icl":
             log_density = log_density + np.log(shares.max(axis=1))
         total, size = float(log_density @ rows.frequencies), mixture.n_parameters
         value = aic(total, size) if self.criterion == "aic" else bic(total, size, rows.size[1])
-        return Verdict(value, value / 2 / rows.size[1], -log_density)
+        if self.criterion == "aic":
+            value += self._doubt * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
+        return Verdict(value, value)
 
     def choose(self, verdicts: Sequence[Verdict]) -> int:
         """The winner among verdicts that run from the simplest mixture to the richest."""
         best = min(range(len(verdicts)), key=lambda i: verdicts[i].loss)
+        if not self._held_out:
+            return best
         close = [i for i, verdict in enumerate(verdicts) if self._ties(verdict, verdicts[best])]
         return min(close, key=lambda i: verdicts[i].value) if self.criterion == "js" else close[0]
+
+    def rejects(self, mixture: Mixture) -> bool:
+        """Whether log-densities within components vary clearly more than a Gaussian's d / 2."""
+        rows = self._rows[~np.any(np.isnan(self._rows.values), axis=1)]
+        if not self._doubt or self.criterion != "aic" or mixture.categories or len(rows) < 200:
+            return False
+        log_density, shares, _ = mixture.evaluate(rows.values)
+        owners, joint = shares.argmax(axis=1), log_density + np.log(shares.max(axis=1))
+        joint -= (np.bincount(owners, joint) / np.bincount(owners).clip(1))[owners]
+        return bool(joint.var() > (1.25 + 4 / len(rows) ** 0.5) * mixture.n_columns / 2)
 
     def _scores(self, mixture: Mixture, rows: Rows) -> tuple[Floats, Floats]:
         """A rounded value stands for its whole cell, so a narrow peak on it earns nothing."""
@@ -86,10 +98,10 @@ class Judge:
         return log_density - shares @ self._columns.blur_costs(mixture), shares
 
     def _ties(self, verdict: Verdict, best: Verdict) -> bool:
-        """Whether chance can explain the difference, as in Vuong's test."""
+        """Whether the held-out losses are within a standard error of the best."""
         differences = (verdict.row_losses - best.row_losses).clip(-10, 10)
         variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
-        return bool(verdict.loss - best.loss <= self._doubt * np.sqrt(variance))
+        return bool(verdict.loss - best.loss <= np.sqrt(variance))
 
     def _silhouette(self, labels: Integers) -> float:
         """The mean silhouette width of the first rows, in standard scores; 0 for one cluster."""

@@ -40,13 +40,21 @@ def select(
     sizes: Sequence[int] | int,
     method: StartMethod | None,
 ) -> tuple[Mixture, list[Candidate]]:
-    """The best mixture and the table of candidates. `sizes` lists them, or bounds an open search."""
+    """The best mixture and the table of candidates, whose `sizes` are listed or bounded."""
     entries: list[_Entry] = []
+    ladders = {}
     for structure in structures:
         ladder = _Ladder(judge, [searcher(rows, structure) for rows in judge.training], method)
         entries += ladder.explore(sizes) if isinstance(sizes, int) else ladder.visit(sizes)
+        ladders[structure.name] = ladder
     entries.sort(key=lambda entry: entry.mixture.n_parameters)
     winner = entries[judge.choose([entry.verdict for entry in entries])]
+    if isinstance(sizes, int) and judge.rejects(winner.mixture):
+        # With many columns the penalty stops the climb long before the components fit.
+        k = min(4 * winner.mixture.n_components, sizes, int(judge.training[0].size[1] / 40))
+        if k > winner.mixture.n_components:
+            winner = ladders[winner.mixture.structure.name].at(k)
+            entries += [] if any(entry is winner for entry in entries) else [winner]
     table = [
         Candidate(m.n_components, m.covariance_type, m.n_parameters, e.verdict.value, e is winner)
         for e in entries
@@ -84,6 +92,12 @@ class _Ladder:
             self._move(k)
             k -= 1 + k // 24
         return list(self._best.values())
+
+    def at(self, k: int) -> _Entry:
+        if k not in self._best:
+            self._states = self._best[min(self._best, key=lambda size: abs(size - k))].states
+            self._move(k)
+        return self._best[k]
 
     @property
     def _leader(self) -> int:
