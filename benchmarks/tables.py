@@ -58,7 +58,7 @@ def large_files(folder):
         make(n).write_csv(path, **written)
         report(
             f"{path.stat().st_size / 1e6:.0f} MB CSV of {name}; Polars alone",
-            lambda: tables.read(path, tables.CSV).training(),
+            lambda: tables.read(path.read_bytes(), tables.CSV).training(),
             partial(pl.read_csv, path, **told),
             calls=1,
             target="at most 2",

@@ -1,8 +1,9 @@
-"""NumPy arrays: as tables, from npy, and to npz."""
+"""NumPy arrays: as tables, from npy, and to and from npz."""
 
 import io
 import math
 import struct
+import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -67,6 +68,12 @@ def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return shape, fortran, dtype
 
 
+def read_npz(data: bytes) -> dict[str, NDArray[Any]]:
+    """Read-only arrays. `np.load` would spend most of its time evaluating each header anew."""
+    with zipfile.ZipFile(io.BytesIO(data)) as files:
+        return {name.removesuffix(".npy"): read_npy(files.read(name)) for name in files.namelist()}
+
+
 def write_npz(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     """What `np.savez` writes. `zipfile` would take several times as long as the scoring."""
     if sum(array.nbytes for array in arrays.values()) >= _ZIP_LIMIT:
@@ -76,11 +83,8 @@ def write_npz(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     directory: list[bytes] = []
     offset = 0
     for key, array in arrays.items():
-        name, header, body = (
-            f"{key}.npy".encode(),
-            _header(array.dtype, array.shape),
-            array.tobytes(),
-        )
+        name = f"{key}.npy".encode()
+        header, body = _header(array.dtype, array.shape), array.tobytes()
         size, checksum = len(header) + len(body), zlib.crc32(body, zlib.crc32(header))
         # Version 2.0, UTF-8 names, stored, dated 1980-01-01.
         entry = struct.pack("<5H3I2H", 20, 0x800, 0, 0, 33, checksum, size, size, len(name), 0)

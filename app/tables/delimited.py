@@ -2,11 +2,9 @@
 
 import csv
 import io
-import mmap
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -25,9 +23,8 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\b", re.I)
 class CsvTable:
     bare = False
 
-    def __init__(self, source: bytes | Path, dialect: Dialect, limits: Limits) -> None:
-        self.source, self.dialect, self.limits = source, dialect, limits
-        self.data = source if isinstance(source, bytes) else _mapped(source)
+    def __init__(self, data: bytes, dialect: Dialect, limits: Limits) -> None:
+        self.data, self.dialect, self.limits = data, dialect, limits
         self.names: Sequence[str] | None = dialect.names
         self.width = len(dialect.names) if dialect.names else dialect.width
         limits.check_shape(0, dialect.width)
@@ -49,14 +46,12 @@ class CsvTable:
     def _frame(self, names: Sequence[str], floats: dict[int, str]) -> pl.DataFrame:
         """Read the fastest way that works: with typed columns, as text, or tidied line by line."""
         data, dialect = self.data, self.dialect
-        if (
-            dialect.decimal == "," and data.find(b".") >= 0
-        ):  # Polars would take 1.234 for a fraction
-            floats = {}
+        if dialect.decimal == "," and b"." in data:
+            floats = {}  # Polars would take 1.234 for a fraction
         if not (dialect.untidy or data[:2] in _ZLIB_MAGIC):
             for typed in [floats, {}] if floats else [floats]:
                 with suppress(*ENGINE_ERRORS):
-                    frame = self._read(self.source, dialect.skip_lines, typed)
+                    frame = self._read(data, dialect.skip_lines, typed)
                     filled = _drop_blank_rows(frame)
                     if filled.height < frame.height and any(typed.values()):
                         continue  # "NA,NA" is a row, and only its text tells it from a blank one
@@ -65,11 +60,10 @@ class CsvTable:
                     break
         return self._read(self._tidy(names), 1, {})
 
-    def _read(self, source: bytes | Path, skip_lines: int, floats: dict[int, str]) -> pl.DataFrame:
+    def _read(self, data: bytes, skip_lines: int, floats: dict[int, str]) -> pl.DataFrame:
         types = (pl.Float64 if at in floats else pl.String for at in range(self.dialect.width))
         frame = pl.read_csv(
-            source,
-            glob=False,
+            data,
             has_header=False,
             separator=self.dialect.delimiter,
             skip_lines=skip_lines,
@@ -87,13 +81,13 @@ class CsvTable:
             return False
         if not frame.to_series(self.width - 1).has_nulls():
             return True
-        line, delimiter, quotes = pl.first(), self.dialect.delimiter, self.data.find(b'"') >= 0
+        line, delimiter, quotes = pl.first(), self.dialect.delimiter, b'"' in self.data
         if not quotes and self._count_delimiters() == n_lines * (self.dialect.width - 1):
             return True
         unquoted = line.str.replace_all('"[^"]*"', "") if quotes else line
         full = unquoted.str.count_matches(delimiter, literal=True) >= self.width - 1
         blank = line.str.strip_chars(f'{delimiter} \t"') == ""
-        lines = pl.scan_lines(self.source, glob=False).slice(self.dialect.skip_lines)
+        lines = pl.scan_lines(self.data).slice(self.dialect.skip_lines)
         return bool(lines.select((full | blank).all()).collect().item())
 
     def _count_delimiters(self) -> int:
@@ -142,11 +136,6 @@ class CsvTable:
                 if abs(np.nansum(numbers[:-1]) - numbers[-1]) < 1e-4 * abs(numbers[-1]):
                     return True
         return False
-
-
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -65,16 +64,10 @@ def to_column(name: str, series: pl.Series, decimal: str | None) -> Column:
 class ParquetTable:
     bare = False
 
-    def __init__(
-        self, data: bytes | Path | pl.DataFrame, decimal: str | None, limits: Limits
-    ) -> None:
+    def __init__(self, data: bytes | pl.DataFrame, decimal: str | None, limits: Limits) -> None:
         self.decimal, self.limits = decimal, limits
         with _parquet_faults():
-            self.frame = (
-                pl.scan_parquet(data, glob=False, hive_partitioning=False)
-                if not isinstance(data, pl.DataFrame)
-                else data.lazy()
-            )
+            self.frame = pl.scan_parquet(data) if isinstance(data, bytes) else data.lazy()
             self.types = self.frame.collect_schema()
             self.n_rows: int = self.frame.select(pl.len()).collect().item()
         self.names: Sequence[str] | None = self.types.names()

@@ -15,7 +15,6 @@ from gmm.schema import Schema
 class Rows(NamedTuple):
     points: Floats  # (n, d), in the order of the schema
     ids: list[Any] | None = None
-    id_column: str | None = None
     sample_weight: Floats | None = None
     columns: Sequence[Column] = ()  # the features as sent, where one is categorical
 
@@ -33,7 +32,7 @@ def match(table: Table, schema: Schema, options: TableOptions, sample_weight: An
     points = encode(features, schema)
     weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
     ids = _ids(columns[id_at[0]]) if id_at else None
-    return Rows(points, ids, options.id_column, weights, features if schema.levels else ())
+    return Rows(points, ids, weights, features if schema.levels else ())
 
 
 def column_names(table: Table, options: TableOptions) -> Sequence[str] | None:
@@ -114,18 +113,11 @@ def _ids(column: Column) -> list[Any]:
 
 
 def from_columns(columns: Mapping[str, Any], schema: Schema) -> Floats:
-    """The matrix of named lists or one-dimensional arrays. Text may be UTF-8 bytes."""
-    names = list(columns)
-    found = [_column(names[at], columns[names[at]]) for at in schema.locate(names)]
+    """The matrix of named lists or one-dimensional arrays."""
+    given = [Column(name, cells) for name, cells in columns.items()]
+    found = [given[at] for at in schema.locate(columns)]
     for column in found:
         if len(column) != len(found[0]):
             counts = f"{len(column)} rows, but {found[0].name!r} has {len(found[0])}"
             raise DataError(f"column {column.name!r} has {counts}", column=column.name)
     return encode(found, schema)
-
-
-def _column(name: str, cells: Any) -> Column:
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
-        return Column(name, cells)
-    cells = Column(name, cells).to_list()
-    return Column(name, [x.decode(errors="replace") if type(x) is bytes else x for x in cells])

@@ -67,11 +67,8 @@ def write_points(
     named: list[tuple[str, Any]] = []
     for key, values in columns.items():
         if key == "points":
-            named += zip(
-                schema.features,
-                (x.tolist() if x.dtype == object else x for x in cells),
-                strict=True,
-            )
+            features = (x.tolist() if x.dtype == object else x for x in cells)
+            named += zip(schema.features, features, strict=True)
         elif key == "std":
             named += zip((f"{name}_std" for name in schema.features), values.T, strict=True)
         else:
@@ -110,20 +107,18 @@ def _write_frame(media_type: str, columns: list[tuple[str, Any]]) -> bytes:
     import polars as pl
 
     def inert(text: pl.Series) -> pl.Series:
+        if media_type != media.CSV or text.dtype != pl.String:
+            return text
         risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
         return ("'" + text).zip_with(risky, text)
 
-    names = pl.Series([name for name, _ in columns])
+    names = inert(pl.Series([name for name, _ in columns]))
     data: dict[str, pl.Series] = {}
-    for name, (_, values) in zip(
-        inert(names) if media_type == media.CSV else names, columns, strict=True
-    ):
+    for name, (_, values) in zip(names, columns, strict=True):
         series = pl.Series(_one_type(values) if type(values) is list else values, nan_to_null=True)
         while name in data:  # a feature may be called "component"
             name += "_"
-        data[name] = (
-            inert(series) if media_type == media.CSV and series.dtype == pl.String else series
-        )
+        data[name] = inert(series)
     frame, file = pl.DataFrame(data), io.BytesIO()
     if media_type == media.CSV:
         frame.write_csv(file)

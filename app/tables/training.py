@@ -108,9 +108,8 @@ def prepare(table: Table, options: TableOptions, sample_weight: Any) -> Training
         [columns[at] for at in given["weight_column"]], sample_weight, len(points)
     )
     if given["group_column"]:
-        return Training(
-            points, schema, weights, _groups(columns[given["group_column"][0]]), ignored, []
-        )
+        groups = _groups(columns[given["group_column"][0]])
+        return Training(points, schema, weights, groups, ignored, [])
     identifiers = [columns[at] for at in left_out if roles[at] in (Role.IDENTIFIER, Role.FREE_TEXT)]
     return Training(points, schema, weights, None, ignored, _repeats(identifiers))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from app.tables import media
 from app.tables.arrays import ArrayTable, read_npy
 from app.tables.columns import Floats, Table
-from app.tables.dialect import SAMPLE_BYTES, sniff
+from app.tables.dialect import sniff
 from app.tables.documents import ListTable, plain_csv, plain_matrix, read_json, read_lines
 from app.tables.matching import Rows, match
 from app.tables.options import Limits, TableOptions, check_depth
@@ -26,7 +25,7 @@ _DEFAULT_LIMITS = Limits()
 
 @dataclass(slots=True)
 class Upload:
-    points: Any  # a list, an array, a CSV or Parquet file as bytes or a path, or None
+    points: Any  # a list, an array, the bytes of a CSV or Parquet file, or None
     media_type: str
     limits: Limits
     options: dict[str, Any]  # those that are not about the table; not yet validated
@@ -58,7 +57,7 @@ class Upload:
 
     def _open(self, expected: Sequence[str] | None, flat_is_row: bool) -> Table:
         points = self.points
-        if isinstance(points, bytes | Path):
+        if isinstance(points, bytes):
             return self._open_file(points, expected or ())
         if points is None:
             raise DataError('there are no rows: send them as {"points": [...]} or as a file')
@@ -80,12 +79,12 @@ class Upload:
         self.limits.check_shape(0, table.width)
         return table
 
-    def _open_file(self, file: bytes | Path, expected: Sequence[str]) -> Table:
+    def _open_file(self, file: bytes, expected: Sequence[str]) -> Table:
         from app.tables.delimited import CsvTable
         from app.tables.frames import ParquetTable
 
         if self.media_type == media.CSV:
-            return CsvTable(file, sniff(_head(file), self.table, expected), self.limits)
+            return CsvTable(file, sniff(file, self.table, expected), self.limits)
         return ParquetTable(file, self.table.decimal, self.limits)
 
 
@@ -102,25 +101,27 @@ def _ready_matrix(points: Any, media_type: str, features: tuple[str, ...]) -> Fl
 
 
 def read(
-    body: bytes | Path,
+    body: bytes,
     content_type: str = "",
     content_encoding: str = "",
     query: Mapping[str, Any] = {},
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Upload:
     """Unpack a body. Keys beside `points` in JSON are options, and win over those in `query`."""
-    media_type, head = media.request_type(content_type), _head(body)
-    if content_encoding or head.startswith(media.GZIP_MAGIC):
-        body = head = media.decompress(_whole(body), content_encoding, limits)
+    media_type = media.request_type(content_type)
+    if content_encoding or body.startswith(media.GZIP_MAGIC):
+        body = media.decompress(body, content_encoding, limits)
     options: dict[str, Any] = {}
-    points: Any = body if head else None
-    if head and media_type == media.JSON:
-        options = read_json(_whole(body))
+    points: Any = body
+    if not body:
+        points = None
+    elif media_type == media.JSON:
+        options = read_json(body)
         points = options.pop("points", None)
-    elif head and media_type == media.NPY:
-        points = read_npy(_whole(body))
-    elif head and media_type == media.JSON_LINES:
-        points = read_lines(_whole(body), limits)
+    elif media_type == media.NPY:
+        points = read_npy(body)
+    elif media_type == media.JSON_LINES:
+        points = read_lines(body, limits)
     if not options and not query:
         return Upload(points, media_type, limits, options)
 
@@ -129,18 +130,6 @@ def read(
     given = {name: options.pop(name) for name in _TABLE_OPTIONS.intersection(check_depth(options))}
     table = TableOptions.parse(given) if given else _NO_OPTIONS
     return Upload(points, media_type, limits, options, table, weights)
-
-
-def _head(body: bytes | Path) -> bytes:
-    """At least the first `SAMPLE_BYTES`. A large CSV or Parquet file is left for Polars to map."""
-    if isinstance(body, bytes):
-        return body
-    with body.open("rb") as file:
-        return file.read(SAMPLE_BYTES)
-
-
-def _whole(body: bytes | Path) -> bytes:
-    return body if isinstance(body, bytes) else body.read_bytes()
 
 
 def from_matrix(array: NDArray[Any], schema: Schema) -> Floats:

@@ -82,7 +82,7 @@ def _presented_key(authorization: bytes) -> bytes:
 
 def _is_among(key: bytes, keys: Iterable[bytes]) -> bool:
     found = False
-    for known in keys:
+    for known in keys:  # no early exit, whose timing would tell which key matched
         found |= hmac.compare_digest(key, known)
     return found
 

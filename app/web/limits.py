@@ -1,7 +1,6 @@
 """Bounds on what a worker takes in: the size of each request, and how much is in flight."""
 
 import asyncio
-from itertools import chain
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -32,7 +31,7 @@ class Limits:
         if self.requests >= self.settings.max_requests and scope["route_path"] not in HEALTH_PATHS:
             raise UnavailableError("Too many requests are in progress. Try again shortly.")
         headers = scope["header_map"]
-        if len(b"".join(chain(*scope["headers"]))) > MAX_HEADER_BYTES:
+        if sum(map(len, headers.values())) > MAX_HEADER_BYTES:
             raise HeadersTooLargeError(f"The headers are larger than {MAX_HEADER_BYTES:,} bytes.")
         declared = int(headers.get(b"content-length", 0))
         self.requests += 1

@@ -27,7 +27,7 @@ def npy(array):
 
 
 def upload(rows, media_type=tables.CSV, **options):
-    """Read a DataFrame, text, bytes or a file."""
+    """Read a DataFrame, text or bytes."""
     body = encode(rows, media_type) if isinstance(rows, pd.DataFrame) else rows
     return tables.read(body.encode() if isinstance(body, str) else body, media_type, query=options)
 

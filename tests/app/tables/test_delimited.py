@@ -46,9 +46,8 @@ SAME = {
 
 
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
-def test_variants_read_like_the_clean_file(text, tmp_path):
-    (spooled := tmp_path / "rows[1]").write_bytes(text.encode())
-    training = upload(spooled).training()
+def test_variants_read_like_the_clean_file(text):
+    training = upload(text).training()
     assert (training.schema, training.ignored_columns) == (SCHEMA, [])
     assert_array_equal(training.points, POINTS)
     assert_array_equal(upload(text).rows(SCHEMA).points, POINTS)

@@ -143,10 +143,9 @@ def test_bad_npy(body, cause):
         upload(body, tables.NPY).rows(AB)
 
 
-def test_parquet_decimals_and_durations_are_numbers(tmp_path):
+def test_parquet_decimals_and_durations_are_numbers():
     frame = pd.DataFrame({"a": [Decimal("1.250")], "b": [pd.Timedelta("1500ms")]})
-    frame.to_parquet(spooled := tmp_path / "rows[1]")
-    assert upload(spooled, tables.PARQUET).rows(AB).points.tolist() == [[1.25, 1.5]]
+    assert upload(frame.to_parquet(), tables.PARQUET).rows(AB).points.tolist() == [[1.25, 1.5]]
     with pytest.raises(DataError, match="Parquet"):
         upload(frame.to_parquet()[:-20], tables.PARQUET).rows(AB)
 
@@ -159,7 +158,7 @@ def test_a_level_is_the_same_in_every_format(media_type):
     )
     points = upload(frame, media_type).rows(schema).points
     assert_array_equal(points, [[1, 1, 0], [np.nan, 0, 1], [2, 1, np.nan]])
-    tensors = {"c": np.array([b"x"], object), "yes": np.array([1]), "n": np.array([1.0], "f4")}
+    tensors = {"c": np.array(["x"], object), "yes": np.array([1]), "n": np.array([1.0], "f4")}
     assert tables.from_columns(tensors, schema).tolist() == [[0, 1, 1]]
 
 
