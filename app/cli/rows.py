@@ -137,15 +137,13 @@ def score(
                 on_progress=lambda done: bar.update(task, description=f"{done:,} rows scored"),
                 **options,
             )
-        about = {"model": scores.model, "version": scores.version}
+        about, columns = {"model": scores.model, "version": scores.version}, scores.columns()
         if output and not to_stdout:
-            output.write_bytes(
-                tables.write(_OUTPUT_TYPES[output.suffix.lower()], about, scores.columns())
-            )
+            output.write_bytes(tables.write(_OUTPUT_TYPES[output.suffix.lower()], about, columns))
     if as_json:
-        display.json(about | scores.columns())
+        display.json(about | columns)
     elif to_stdout:
-        sys.stdout.buffer.write(tables.write(tables.CSV, about, scores.columns()))
+        sys.stdout.buffer.write(tables.write(tables.CSV, about, columns))
     else:
         display.flagged_rows(scores)
     if fail_on_anomaly and scores.is_anomaly.any():

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from app.client.transport import Body, to_json
+from app.client.transport import Body, ClientError, to_json
 from app.tables import media
 
-Rows = Any  # an array, lists, records, a pandas or Polars DataFrame, or a file's path
+Rows = Any  # an array, lists, records, columns by name, a DataFrame, or a file's path
 
 # Under the service's default limits, also with explanations and a thousand components.
 BATCH_ROWS, BATCH_CELLS = 40_000, 800_000
@@ -59,15 +59,31 @@ def _normalized(rows: Rows) -> Any:
     """A Polars frame, an array of numbers, or else a list for the service to judge."""
     if hasattr(rows, "write_parquet"):
         return rows
+    if hasattr(rows, "collect"):
+        return rows.collect()
+    if isinstance(rows, Mapping):
+        return _from_mapping(rows)
     if hasattr(rows, "columns"):
         named = list(rows.columns) != list(range(rows.shape[1]))
         return _from_pandas(rows) if named else _normalized(rows.to_numpy())
+    if hasattr(rows, "iloc") and rows.index.inferred_type == "string":
+        remedy = "pass .to_dict() for one row, or .to_frame() for one column"
+        raise ClientError(f"a Series with names in its index is ambiguous: {remedy}", 422)
     if np.ma.isMA(rows):
         return np.ma.filled(rows.astype(float), np.nan)
     if not hasattr(rows, "__array__"):
         return list(rows)
     array = np.asarray(rows)
     return array if array.dtype.kind in "fiub" or array.dtype.names else array.tolist()
+
+
+def _from_mapping(cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The records of a dict of columns. A dict of single cells is one record."""
+    if not all(np.ndim(column) for column in cells.values()):
+        return [dict(cells)]
+    if len({len(column) for column in cells.values()}) > 1:
+        raise ClientError("the columns differ in length", 422)
+    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
 
 def _from_pandas(frame: Any) -> Any:
@@ -90,9 +106,8 @@ def _file_batches(body: Body, path: Path, most_rows: int) -> Iterator[Body]:
         import polars as pl
 
         frame = pl.scan_parquet(path, glob=False)
-        for part in frame.collect_batches(
-            chunk_size=_batch_size(len(frame.collect_schema()), most_rows)
-        ):
+        size = _batch_size(len(frame.collect_schema()), most_rows)
+        for part in frame.collect_batches(chunk_size=size):
             yield whole(part, body.options)
     elif small and most_rows >= BATCH_ROWS:
         yield body

@@ -105,25 +105,19 @@ class Client:
         """Score any number of rows, in batches. `on_progress` gets the number of rows done."""
         if "outputs" in options:
             raise TypeError("score() returns every output")
-        accept = {
-            "Accept": media.JSON
-            if options.get("explain") or options.get("id_column")
-            else media.NPZ
-        }
+        has_text = options.get("explain") or options.get("id_column")
         parts: list[Scores] = []
         done = 0
         for body in bodies.batches(rows, options, batch_rows):
+            accept = {"Accept": media.JSON if has_text or body.is_short else media.NPZ}
             try:
-                parts.append(
-                    Scores.of(
-                        self._transport.send("POST", _model(ref, "score"), body, headers=accept)
-                    )
-                )
+                response = self._transport.send("POST", _model(ref, "score"), body, headers=accept)
             except ClientError as error:
                 if error.row is not None:  # counted within the batch
                     error.row += done
                     error.args = (re.sub(r"\brow \d+", f"row {error.row}", str(error), count=1),)
                 raise
+            parts.append(Scores.of(response))
             # A promotion between two batches must not mix versions.
             ref, done = f"{parts[0].model}@{parts[0].version}", done + len(parts[-1])
             if on_progress:
@@ -175,9 +169,8 @@ class Client:
         return self._transport.send(method, path, options=options).json()
 
     def _change(self, method: str, path: str, **fields: Any) -> Document:
-        return dict(
-            self._transport.send(method, path, Body(to_json(fields)), repeatable=False).json()
-        )
+        response = self._transport.send(method, path, Body(to_json(fields)), repeatable=False)
+        return dict(response.json())
 
     def _post(self, path: str, rows: Rows, options: Document) -> Document:
         return dict(self._transport.send("POST", path, _body(rows, options)).json())

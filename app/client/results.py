@@ -1,14 +1,16 @@
 """What the client returns."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any, Literal, Self, TypedDict
 
 import httpx
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+
+from app.tables.arrays import read_npz
 
 
 class Model(TypedDict):
@@ -75,7 +77,7 @@ class Scores:
         if response.headers["content-type"] == "application/json":
             found = orjson.loads(response.content)
         else:
-            found = dict(np.load(io.BytesIO(response.content)))
+            found = read_npz(response.content)
         model, version = str(found.pop("model")), int(found.pop("version"))
         for name in found.keys() - {"id", "explanation"}:
             found[name] = np.asarray(found[name])
@@ -86,8 +88,5 @@ class Scores:
         joined: dict[str, Any] = {}
         for name, first in parts[0].columns().items():
             pieces = [getattr(part, name) for part in parts]
-            is_list = isinstance(first, list)
-            joined[name] = (
-                [x for piece in pieces for x in piece] if is_list else np.concatenate(pieces)
-            )
+            joined[name] = [*chain(*pieces)] if type(first) is list else np.concatenate(pieces)
         return cls(parts[0].model, parts[0].version, **joined)

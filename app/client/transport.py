@@ -39,6 +39,11 @@ class Body(NamedTuple):
     media_type: str = "application/json"
     options: Mapping[str, Any] = {}  # how to read it
 
+    @property
+    def is_short(self) -> bool:
+        """Whether it holds so few rows that their scores are quicker to read as JSON."""
+        return isinstance(self.content, bytes) and len(self.content) < 2048
+
 
 class Transport:
     def __init__(self, url: str | None, key: str | None, timeout: float, retries: int) -> None:
@@ -70,9 +75,8 @@ class Transport:
             try:
                 response = self._send_once(method, path, body or Body(b""), options, headers)
             except httpx.TransportError as failure:
-                error = ClientError(
-                    f"no answer from {self.http.base_url.copy_with(userinfo=b'')}: {failure}"
-                )
+                url = self.http.base_url.copy_with(userinfo=b"")
+                error = ClientError(f"no answer from {url}: {failure}")
                 again = repeatable or isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout)
             else:
                 if response.is_success:
@@ -96,11 +100,8 @@ class Transport:
     ) -> httpx.Response:
         options = {**body.options, **options}
         query = {name: to_text(value) for name, value in options.items() if value is not None}
-        source = (
-            body.content.open("rb") if isinstance(body.content, Path) else nullcontext(body.content)
-        )
-        with source as content:
-            headers = {"Content-Type": body.media_type, **headers}
+        headers, rows = {"Content-Type": body.media_type, **headers}, body.content
+        with rows.open("rb") if isinstance(rows, Path) else nullcontext(rows) as content:
             return self.http.request(method, path, content=content, params=query, headers=headers)
 
 

@@ -30,6 +30,8 @@ IN_MEMORY = {
     "pandas": SWAPPED.assign(note="x", when=pd.Timestamp("2024-01-01", tz="UTC")),
     "nullable pandas": SWAPPED.convert_dtypes(),
     "unnamed pandas": pd.DataFrame(faithful()),
+    "columns by name": {name: column.to_numpy() for name, column in SWAPPED.items()},
+    "lazy polars": pl.LazyFrame(SWAPPED.to_dict("list")),
     "polars": pl.DataFrame(SWAPPED.to_dict("list")),
 }
 
@@ -126,3 +128,10 @@ def test_failures_carry_the_service_s_reason(client, geyser, call, status, cause
     with pytest.raises(ClientError, match=cause) as caught:
         call(client)
     assert caught.value.status == status
+
+
+def test_one_row_with_names_is_never_matched_by_position(client, geyser):
+    row = SWAPPED.iloc[0]
+    assert client.score("geyser", row.to_dict()).is_anomaly.tolist() == [False]
+    with pytest.raises(ClientError, match="ambiguous"):
+        client.score("geyser", row)
