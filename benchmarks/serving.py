@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import orjson
 import psutil
-from app.client import Client
 
+from app.client import Client
 from benchmarks import load
 from benchmarks.load import SERVER_CORE, pinned, print_header, print_row
 from tests.support.server import GMM_SERVE, UVICORN, Server
@@ -54,8 +54,7 @@ def start_servers(stack, folder):
         for name, command in [("gmm serve", GMM_SERVE), ("uvicorn", UVICORN)]
     }
     model = load.train(servers["gmm serve"])["model"]
-    exported = servers["gmm serve"].http.get("/v1/models/bench/export").content
-    servers["uvicorn"].http.post("/v1/models/bench/import", content=exported).raise_for_status()
+    servers["uvicorn"].copy("bench", servers["gmm serve"])
 
     lean = [sys.executable, "-m", "uvicorn", "--factory", "--no-access-log", "--no-proxy-headers"]
     lean += ["--no-server-header", "--lifespan=off"]

@@ -9,7 +9,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app.counters import Counters
 from app.metrics import MAX_MODELS, OTHER_MODELS, Metrics
-from tests.support.data import two_blobs
 from tests.support.server import GMM_SERVE, UVICORN, wait_for
 
 
@@ -22,13 +21,14 @@ def samples(text):
 
 
 @pytest.mark.parametrize("command", [GMM_SERVE, UVICORN], ids=["gmm", "uvicorn"])
-def test_either_of_two_workers_reports_the_exact_totals(start_server, command, tmp_path):
-    server = start_server(workers=2, command=command, TMPDIR=tmp_path)
-    server.train("blobs", two_blobs(), n_components=2)
+def test_either_worker_reports_the_totals_of_both(start_server, command, tmp_path, server, geyser):
+    pair = start_server(workers=2, command=command, TMPDIR=tmp_path, GMM_TRAINERS=0)
+    pair.copy("geyser", server)
+    pair.http.post("/v1/models/queued/train?wait=0", json={"points": [1, 2]})
     connections = {}
 
     def reach_both_workers():
-        http = httpx.Client(base_url=server.url, trust_env=False, verify=False)
+        http = httpx.Client(base_url=pair.url, trust_env=False, verify=False)
         worker = http.get("/healthz").headers["x-request-id"].partition("-")[0]
         if connections.setdefault(worker, http) is not http:
             http.close()
@@ -36,20 +36,20 @@ def test_either_of_two_workers_reports_the_exact_totals(start_server, command, t
 
     wait_for(reach_both_workers)
     for http in connections.values():
-        for points in ([[0, 0], [50, 50], [8, None]], [[-40, None]]):
-            assert http.post("/v1/models/blobs@1/score", json={"points": points}).is_success
+        for points in ([[4.4, 80], [50, 50], [4.4, None]], [[-40, None]]):
+            assert http.post("/v1/models/geyser@1/score", json={"points": points}).is_success
     for http in connections.values():
         seen = samples(http.get("/metrics").text)
         http.close()
         labels = ("/v1/models/{ref}/score", "200", "POST")
         assert seen["gmm_requests_total", *labels] == 4
         assert seen["gmm_request_duration_seconds_count", *labels] == 4
-        assert seen["gmm_scored_rows_total", "blobs"] == 8
-        assert seen["gmm_flagged_rows_total", "blobs"] == 4
-        assert seen["gmm_expected_flagged_rows_total", "blobs"] == pytest.approx(0.08)
-        assert seen["gmm_missing_cells_total", "blobs"] == 4
-        assert seen["gmm_p_value_bucket", "0.01", "blobs"] == 4
-        assert seen["gmm_jobs", "succeeded"] == 1
+        assert seen["gmm_scored_rows_total", "geyser"] == 8
+        assert seen["gmm_flagged_rows_total", "geyser"] == 4
+        assert seen["gmm_expected_flagged_rows_total", "geyser"] == pytest.approx(0.08)
+        assert seen["gmm_missing_cells_total", "geyser"] == 4
+        assert seen["gmm_p_value_bucket", "0.01", "geyser"] == 4
+        assert seen["gmm_jobs", "queued"] == 1
 
 
 def test_models_past_the_cap_share_one_series():

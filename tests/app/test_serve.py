@@ -62,7 +62,7 @@ def test_sigterm_drains_and_leaves_nothing_behind(start_server, tmp_path, worker
     assert not list(temporary.glob("gmm-*"))
 
 
-def test_plain_uvicorn_sends_traces_and_trusts_no_forwarding_header(start_server):
+def test_plain_uvicorn_sends_traces_and_trusts_no_forwarding_header(start_server, server, geyser):
     spans = []
 
     class Collector(BaseHTTPRequestHandler):
@@ -75,16 +75,17 @@ def test_plain_uvicorn_sends_traces_and_trusts_no_forwarding_header(start_server
 
     with HTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()
-        server = start_server(
+        traced = start_server(
             command=[*UVICORN, "--forwarded-allow-ips", "*"],
+            GMM_TRAINERS=0,
             OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"http://127.0.0.1:{collector.server_port}/v1/traces",
         )
-        forwarded = server.http.get("/v1/models", headers={"X-Forwarded-For": "127.0.0.1"})
+        forwarded = traced.http.get("/v1/models", headers={"X-Forwarded-For": "127.0.0.1"})
         assert forwarded.status_code == 403
-        server.train("blobs", two_blobs(), n_components=2)
-        server.http.headers["traceparent"] = f"00-{'ab' * 16}-{'cd' * 8}-01"
-        assert server.score("blobs", [[0, 0]])["is_anomaly"] == [False]
-        server.stop()
+        traced.copy("geyser", server)
+        traced.http.headers["traceparent"] = f"00-{'ab' * 16}-{'cd' * 8}-01"
+        assert traced.score("geyser", [[4.4, 80]])["is_anomaly"] == [False]
+        traced.stop()
         collector.shutdown()
     continued = [span.name for span in spans if span.trace_id.hex() == "ab" * 16]
     assert "POST /v1/models/{ref}/score" in continued

@@ -108,6 +108,11 @@ class Server:
         assert response.status_code == 201, response.text
         return response.json()
 
+    def copy(self, name, source):
+        """Take a model from another server, which is quicker than training it."""
+        document = source.http.get(f"/v1/models/{name}/export").content
+        self.http.post(f"/v1/models/{name}/import", content=document).raise_for_status()
+
     def score(self, ref, points, **query):
         response = self._post_rows(f"/v1/models/{ref}/score", points, {}, query)
         assert response.status_code == 200, response.text
