@@ -1,4 +1,4 @@
-"""How rows get in and results get out. Polars loads only for CSV and Parquet."""
+"""How rows get in and results get out. Polars loads only for the CSV and Parquet that need it."""
 
 from app.tables.documents import loads
 from app.tables.matching import Rows, from_columns

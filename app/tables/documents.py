@@ -19,7 +19,7 @@ from app.tables.options import Limits
 from gmm.errors import DataError
 
 _BULK_BYTES = 4096  # from here on, skipping Python's float objects pays for the shape checks
-_SHORT_CSV_BYTES = 32 * 1024  # up to here, starting Polars costs more than it saves
+_SHORT_CSV_BYTES = 2**20  # a longer file goes to Polars, which does not hold the GIL
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
 _NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
@@ -126,10 +126,11 @@ def plain_csv(data: bytes, features: tuple[str, ...]) -> Floats | None:
     if len(data) > _SHORT_CSV_BYTES or b"[" in data:
         return None
     header, _, body = data.strip().partition(b"\n")
-    if header.rstrip() == ",".join(features).encode():
-        with suppress(orjson.JSONDecodeError):
-            return plain_matrix(orjson.loads(b"[[%s]]" % body.replace(b"\n", b"],[")), features)
-    return None
+    if header.rstrip() != ",".join(features).encode():
+        return None
+    document = b'{"points":[[%s]]}' % body.replace(b"\n", b"],[")
+    points: Floats | None = (_read_bulk(document) or {}).get("points")
+    return points if points is not None and points.shape[1] == len(features) else None
 
 
 class ListTable:

@@ -33,8 +33,8 @@ def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) 
 
 
 def _is_short_and_numeric(values: Any) -> bool:
-    """Such columns are quicker to write as JSON without its brackets than to hand to Polars."""
-    return isinstance(values, np.ndarray) and values.dtype.kind in "fib" and len(values) <= 100
+    """Such columns need no Polars: their CSV is their JSON without the brackets."""
+    return isinstance(values, np.ndarray) and values.dtype.kind in "fib" and len(values) <= 1000
 
 
 def write_points(

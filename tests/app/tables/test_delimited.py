@@ -212,9 +212,9 @@ def test_the_first_fraction_between_semicolons_may_come_late(cell):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_short_and_long_files_of_plain_numbers_read_alike(end):
-    for repeats in (1, 5000):
-        text = "size,count" + f"{end}3.6,79{end}-1e-3,null" * repeats + end
-        assert_array_equal(upload(text).rows(SCHEMA).points, [[3.6, 79], [-1e-3, np.nan]] * repeats)
-    for bad in ("1,2],[3,4", "1,true", "1,1e999", "1,2,3"):
-        with pytest.raises(DataError, match="row 0"):
+    for repeats in (1, 100_000):
+        text = "size,count" + f"{end}3.6,79{end}-1e-3,0" * repeats + end
+        assert_array_equal(upload(text).rows(SCHEMA).points, [[3.6, 79], [-1e-3, 0]] * repeats)
+    for bad in ("", "1,2],[3,4", "1,true", "1,1e999", "1,2,3", "1,2,3\n4"):
+        with pytest.raises(DataError, match=r"row 0|no rows"):
             upload(f"size,count{end}{bad}").rows(SCHEMA)

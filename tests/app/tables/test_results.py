@@ -98,7 +98,7 @@ def test_an_unknown_format_is_refused():
 
 def test_short_and_long_csv_results_are_written_alike():
     columns = {"p": np.array([0.1, 2.0, np.nan]), "k": np.arange(3), "flag": np.arange(3) > 1}
-    long = {name: np.tile(values, 100) for name, values in columns.items()}
+    long = {name: np.tile(values, 1000) for name, values in columns.items()}
     short = tables.write(tables.CSV, {}, columns)
     assert short == b"p,k,flag\n0.1,0,false\n2.0,1,false\n,2,true\n"
     assert tables.write(tables.CSV, {}, long).startswith(short)

@@ -227,13 +227,15 @@ def test_query_options():
         upload('{"init":' + "[" * 999 + "]" * 999 + "}", tables.JSON)
 
 
-def test_json_and_npy_do_not_load_polars():
+def test_json_npy_and_plain_csv_do_not_load_polars():
     script = """
 import sys
 from app import tables
 from gmm import Schema
 rows = tables.read(b'[{"A": "x", "b": null}]').rows(Schema(("a", "b"), {"a": ("x",)}))
 tables.write(tables.NPZ, {}, {"points": rows.points})
+rows = tables.read(b"a,b\\n1,2", tables.CSV).rows(Schema(("a", "b")))
+tables.write(tables.CSV, {}, {"points": rows.points})
 assert "polars" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
