@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from app.settings import Settings
+from tests.support.backends import lacking
 
 ROOT = Path(__file__).parents[1]
 COMPOSE = [ROOT / "compose.yaml", ROOT / "deploy/compose.yaml"]
@@ -33,7 +34,7 @@ def test_the_manifests_fit_the_schemas_of_kubernetes():
 @pytest.mark.parametrize("file", COMPOSE, ids=["single", "replicas"])
 def test_compose_accepts_the_file_but_not_without_a_key(file):
     if not shutil.which("docker-compose"):
-        pytest.skip("docker-compose is not on PATH")
+        lacking("docker-compose is not on PATH")
 
     def check(key):
         secrets = {"GMM_API_KEY": key, "POSTGRES_PASSWORD": "secret", "S3_SECRET": "secret"}

@@ -30,7 +30,7 @@ class Registry:
 
     def __init__(self, store: Store, capacity: int) -> None:
         self.nbytes = 0
-        self.reachable = False  # whether the last `sync` got through
+        self._reachable = False  # whether the last `sync` got through
         self._store = store
         self._capacity = capacity
         self._revision = 0
@@ -39,9 +39,6 @@ class Registry:
         self._routes: dict[str, Loaded] = {}  # by the ref's text
         self._lock = threading.Lock()  # guards the above, and is never held during I/O
         self._loading = [threading.Lock() for _ in range(16)]  # so that a file is read once
-
-    def __len__(self) -> int:
-        return len(self._cache)
 
     def peek(self, ref: str) -> Loaded | None:
         """The version, if it is at hand. Never blocks."""
@@ -55,7 +52,7 @@ class Registry:
             return self.peek(ref) or self._fetch(ref)
         except (NotFoundError, DamagedModelError) as error:
             # Another process may have just published or deleted it: only the catalogue can say.
-            if not self.reachable:
+            if not self._reachable:
                 raise UnavailableError(
                     f"{ref} is not loaded, and the catalogue's database cannot be reached"
                 ) from error
@@ -70,9 +67,9 @@ class Registry:
         try:
             changed = self._store.catalogue.changed_since(self._revision)
         except UnavailableError:
-            self.reachable = False
+            self._reachable = False
             raise
-        self.reachable = True
+        self._reachable = True
         with self._lock:
             newer = {m.name: m for m in changed if m.revision > self.model(m.name).revision}
             if not newer:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from app.service import Service
+from app.settings import Settings
 from tests.support.backends import S3, PostgreSQL
 from tests.support.data import two_blobs
 from tests.support.jobs import ROWS, ended, running, submit, trainer_paused, versions
@@ -92,13 +94,16 @@ def test_scoring_goes_on_without_the_store(training, replica, s3):
     assert score_status(replica, "cold") == 200
 
 
-def test_a_lost_database_is_rebuilt_from_the_bucket(training, shared, start_server, tmp_path):
+def test_a_lost_database_is_rebuilt_from_the_bucket(training, shared, monkeypatch, tmp_path):
     training.train("kept", **ROWS)
     training.train("kept", **ROWS, promote=False)
-    empty = {"GMM_DATABASE_URL": f"sqlite:///{tmp_path}/new.db", "GMM_TRAINERS": 0}
-    rebuilt = start_server(**shared | empty)
-    assert rebuilt.score("kept", PROBE) == training.score("kept@1", PROBE)
-    assert versions(rebuilt, "kept") == [1, 2]
+    for name, value in shared.items():
+        monkeypatch.setenv(name, str(value))
+    with Service(Settings(database_url=f"sqlite:///{tmp_path}/new.db", trainers=0)) as rebuilt:
+        scores = rebuilt.registry.load("kept").detector.score(PROBE)
+        assert scores.log_density.tolist() == training.score("kept@1", PROBE)["log_density"]
+        listed = rebuilt.versions.list_versions("kept").items
+        assert [(item.version, item.aliases) for item in listed] == [(1, ["live"]), (2, [])]
 
 
 def test_a_worker_takes_over_from_a_replica_that_dies(training, replica):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -76,6 +77,7 @@ def train(service, name, status=201, **body):
     return response.json()
 
 
+@cache
 def in_memory(**options):
     return dict(gmm.Detector.fit(ROWS, **TEXTBOOK | options).describe())
 

@@ -32,7 +32,7 @@ def test_the_least_recently_used_version_makes_room(store, detector):
         registry.load(name)
     assert [name for name in "abc" if registry.peek(name)] == ["a", "c"]
     assert registry.load("b").version == 1
-    assert len(registry) == 2
+    assert registry.nbytes == 2 * (detector.nbytes + OVERHEAD_BYTES)
 
 
 def test_a_version_larger_than_the_cache_is_still_served(store, detector):
