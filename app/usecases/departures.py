@@ -6,6 +6,7 @@ import gmm
 from gmm.detection.summaries import Summary
 
 MOST = 0.5
+MUCH = 0.4  # under a half, so that the loss of one of two equal clusters is no close call
 NOTICEABLE = 0.1
 FEWEST_ALARMS = 3  # rows among which fewer false alarms are due cannot confirm the rate
 
@@ -28,10 +29,10 @@ def changed_features(live: gmm.Schema, new: gmm.Schema) -> str | None:
 
 
 def lost_rows(live: gmm.Detector, new: gmm.Detector) -> str | None:
-    before, now = live.report.n_rows, new.report.n_rows
+    before, now = _size(live), _size(new)
     if now <= NOTICEABLE * before and now * new.false_alarm_rate < FEWEST_ALARMS:
         return (
-            f"it has {now:,.0f} rows where the live version has {before:,.0f}, "
+            f"it has {now:,.0f} independent rows where the live version has {before:,.0f}, "
             "too few to confirm its false-alarm rate"
         )
     return None
@@ -53,12 +54,24 @@ def lost_values(live: gmm.Detector, new: gmm.Detector) -> str | None:
             kept = np.isin(_levels(live, name, before), _levels(new, name, now))
         else:
             kept = np.clip(before.values, now.values[0], now.values[-1]) == before.values
-        lost = np.diff(before.cumulative, prepend=0)[~kept].sum()
+        lost = np.diff(before.cumulative, prepend=0)[~kept].sum().item()
+        if _may_be_chance(lost, _size(live), _size(new), len(new.features)):
+            continue
         if len(now.values) == 1 and lost > NOTICEABLE:
             return f"{name} has become constant, unlike in the live version's rows"
-        if lost > MOST:
+        if lost > MUCH:
             return f"{lost:.0%} of the live version's rows have a value of {name} that it never saw"
     return None
+
+
+def _size(detector: gmm.Detector) -> float:
+    """Unlike the total weight, this does not depend on the weights' scale."""
+    return detector.calibration.n_units
+
+
+def _may_be_chance(lost: float, before: float, now: float, n_features: int) -> bool:
+    """Two small samples of one source can differ so much, unless the second is cut short."""
+    return now >= before / 2 and n_features * max(1 - lost, 0) ** (now / 2) > 0.01
 
 
 def _levels(detector: gmm.Detector, feature: str, summary: Summary) -> list[str]:

@@ -3,6 +3,7 @@ import pytest
 
 import gmm
 from app.usecases.departures import lost_rows, lost_values
+from tests.support.data import two_blobs
 
 KINDS = gmm.Schema(("size", "kind", "fee"), {"kind": ("a", "b", "c")})
 
@@ -30,7 +31,7 @@ def objection(live, new):
 @pytest.mark.parametrize(
     ("rows", "reason"),
     [
-        (export()[::30], "30 rows where the live version has 900"),
+        (export()[::30], "30 independent rows where the live version has 900"),
         (export()[:300], "a value of size that it never saw"),
         (export() * [1, 1, 0], "fee has become constant"),
         (export() * [1, 0, 1], "kind has become constant"),
@@ -42,6 +43,11 @@ def test_a_broken_export_is_named(live, rows, reason):
     assert reason in objection(live, fit(rows))
 
 
+def test_the_loss_of_one_of_two_clusters_is_named():
+    both, one = fit(two_blobs(), None, 2), fit(two_blobs(seed=1)[:200], None)
+    assert "never saw" in objection(both, one)
+
+
 def test_levels_are_lost_by_name(live):
     renamed = gmm.Schema(KINDS.features, {"kind": ("c", "d", "e")})
     assert "67% of the live version's rows" in objection(live, fit(export(), renamed))
@@ -50,6 +56,17 @@ def test_levels_are_lost_by_name(live):
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_a_refinement_on_fewer_rows_is_no_departure(live, seed):
     assert objection(live, fit(export(120, seed), n_components=3)) is None
+
+
+def test_the_scale_of_the_weights_is_no_departure(live):
+    shares = np.full(900, 1 / 900)
+    assert objection(live, gmm.Detector.fit(export(), shares, schema=KINDS, n_components=1)) is None
+
+
+def test_small_samples_of_one_source_are_no_departure():
+    rng = np.random.default_rng(0)
+    fits = [fit(np.c_[rng.normal(size=30), rng.random((30, 10)) < 0.08], None) for _ in range(20)]
+    assert not any(map(objection, fits, fits[1:]))
 
 
 def test_a_small_share_of_many_rows_is_enough():
