@@ -1,7 +1,5 @@
 """Anderson acceleration: EM's recent steps say where its next many would lead."""
 
-from collections import deque
-
 import numpy as np
 
 from gmm import covariance
@@ -15,53 +13,54 @@ _MOST_NUMBERS = 2**24  # of history, which very large models therefore keep less
 
 
 class History:
-    """The last EM steps, as pairs of parameter vectors."""
+    """The last EM steps. Vectors are parameters times a metric, which frees them of units."""
 
-    def __init__(self) -> None:
-        self._points: deque[Floats] = deque()
-        self._steps: deque[Floats] = deque()
+    def __init__(self, current: Mixture, successor: Mixture) -> None:
+        self._metric, self._successor = _metric(successor), successor
+        self._point = _vector(current) * self._metric
+        self._step = _vector(successor) * self._metric - self._point
+        depth = min(_DEPTH, max(1, _MOST_NUMBERS // len(self._point)))
+        # Between consecutive iterations: the change in the EM step, and in where that leads.
+        self._bends, self._moves = np.empty((2, depth, len(self._point)))
+        self._slowness, self._count = np.ones(depth), 0
         self._reach = 1.0  # the share of the predicted jump that is taken
-        self._ridge = 1e-6
 
     def record(self, current: Mixture, successor: Mixture) -> None:
-        point = _vector(current)
-        if len(self._points) > min(_DEPTH, max(1, _MOST_NUMBERS // len(point))):
-            self._points.popleft()
-            self._steps.popleft()
-        self._points.append(point)
-        self._steps.append(_vector(successor) - point)
-        self._successor, metric = successor, _metric(successor)
-        self._step = self._steps[-1] * metric
-        self._moves = np.diff(self._points, axis=0)
-        self._bends = np.diff(self._steps, axis=0)
-        self._scaled_moves, self._scaled_bends = self._moves * metric, self._bends * metric
+        point = _vector(current) * self._metric
+        step = _vector(successor) * self._metric - point
+        move, bend, slot = point - self._point, step - self._step, self._count % len(self._bends)
+        self._bends[slot], self._moves[slot] = bend, move + bend
+        self._slowness[slot] = np.sqrt((move @ move) / max(bend @ bend, 1e-200))
+        self._point, self._step, self._successor = point, step, successor
+        self._count += 1
+        if self._count % len(self._bends) == 0:  # the components' scales may have changed
+            ratio = _metric(successor) / self._metric
+            for vectors in (self._metric, self._point, self._step, self._bends, self._moves):
+                vectors *= ratio
 
     @property
     def step_gain(self) -> float:
-        """About what the last recorded step gains, in nats a row."""
+        """About what the next EM step gains, in nats a row."""
         return float(self._step @ self._step)
 
     @property
     def slowness(self) -> float:
         """About how many such steps remain: 1 / (1 - rate), along the slowest recent move."""
-        moves = np.einsum("ij,ij->i", self._scaled_moves, self._scaled_moves)
-        bends = np.einsum("ij,ij->i", self._scaled_bends, self._scaled_bends)
-        return float(np.sqrt((moves / np.maximum(bends, 1e-200)).max(initial=1)))
+        return float(self._slowness.max())
 
     def propose(self, objective: Objective) -> Mixture | None:
-        """A valid mixture beyond the last EM step, if the history suggests one."""
-        bends = self._scaled_bends
+        """A valid mixture beyond the next EM step, if the history suggests one."""
+        bends = self._bends[: self._count]
         gram = bends @ bends.T
-        if not len(gram) or not 0 < gram.trace() < np.inf:
+        if not 0 < gram.trace() < np.inf:
             return None
-        gram.flat[:: len(gram) + 1] += self._ridge * (gram.diagonal() + 1e-8 * gram.trace())
-        blend = np.linalg.solve(gram, bends @ self._step)
-        jump = -blend @ (self._moves + self._bends)
+        gram.flat[:: len(gram) + 1] += 1e-6 * (gram.diagonal() + 1e-8 * gram.trace())
+        jump = -np.linalg.solve(gram, bends @ self._step) @ self._moves[: self._count]
         # EM leaves a saddle, while the extrapolation leads back to it: go the other way.
-        if blend @ (self._scaled_moves + bends) @ self._step > 0:
+        if jump @ self._step < 0:
             jump = -jump
         for reach in (self._reach, self._reach / 4):
-            vector = self._points[-1] + self._steps[-1] + reach * jump
+            vector = (self._point + self._step + reach * jump) / self._metric
             if (mixture := _mixture(vector, self._successor, objective)) is not None:
                 return mixture
         return None
@@ -79,11 +78,11 @@ def _vector(mixture: Mixture) -> Floats:
 
 
 def _metric(mixture: Mixture) -> Floats:
-    """The root of the Fisher information's diagonal, roughly. It frees distances of units."""
-    roots, blocks = np.sqrt(mixture.weights), mixture.blocks
+    """The root of the Fisher information's diagonal, roughly."""
+    roots, blocks = np.sqrt(np.maximum(mixture.weights, 1e-6)), mixture.blocks
     inverse = covariance.variances(blocks) ** -0.5
     shares = covariance.spread(roots if len(blocks) > 1 else np.ones(1), blocks)
-    parts = [1 / np.maximum(roots, 1e-3), roots[:, None] * inverse]
+    parts = [1 / roots, roots[:, None] * inverse]
     parts.append(covariance.outer(inverse, blocks) * (shares * 0.5**0.5))
     parts += [roots[:, None] / np.sqrt(table) for table in mixture.categories.values()]
     return np.concatenate(parts, axis=None)

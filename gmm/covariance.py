@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from gmm.arrays import Floats
 from gmm.kernels import linalg
@@ -108,9 +109,7 @@ def eigh(matrices: Floats) -> tuple[Floats, Floats]:
     try:
         return np.linalg.eigh(matrices)
     except np.linalg.LinAlgError:
-        from scipy import linalg
-
-        return linalg.eigh(matrices, driver="ev")
+        return scipy.linalg.eigh(matrices, driver="ev")
 
 
 def raised_to(blocks: Floats, floor: Floats) -> Floats:

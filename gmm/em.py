@@ -45,9 +45,8 @@ def iterate(
     Gains are in nats a row. A jump is kept only if it raises the objective, which so never falls.
     """
     total = state.statistics.counts.sum()
-    history = History()
     successor = objective.maximize(state.statistics)
-    history.record(state.mixture, successor)
+    history = History(state.mixture, successor)
     while True:
         previous = state
         if accelerate and (jump := history.propose(objective)) is not None:

@@ -127,10 +127,12 @@ class Fitter:
             sizes, structures = [found.n_components], [found.structure]
 
         search = self.searcher(rows, structures[0])
-        states = [search.improved(search.settle(search.rows.statistics(found)), 1)] if found else []
+        states = (
+            [search.improved(search.settle(search.rows.statistics(found)), 0.4)] if found else []
+        )
         while len(states) < options.n_init:
             state = self._fresh(search, sizes[0])
-            states.append(state if self._method else search.improved(state))
+            states.append(state if self._method else search.improved(state, 3))
         start = max(states, key=search.merit).mixture
         if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
             start = search.settle(search.rows.statistics(start), steps=100, tol=1e-6).mixture

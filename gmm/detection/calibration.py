@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from gmm.arrays import Flags, Floats, Integers
@@ -152,12 +153,12 @@ class Calibration:
 
     def interval(self, rate: float) -> tuple[float, float]:
         """Where the true false-alarm rate lies, with 95% confidence."""
-        from scipy.special import betaincinv
-
         rank = rate * (self.n_units + 1)
-        low = betaincinv(rank, self.n_units + 1 - rank, 0.025)
+        low = scipy.special.betaincinv(rank, self.n_units + 1 - rank, 0.025)
         rank = max(rank, 1)  # past the last row, only the tail's assumed shape says more
-        return float(low), max(rate, float(betaincinv(rank, self.n_units + 1 - rank, 0.975)))
+        return float(low), max(
+            rate, float(scipy.special.betaincinv(rank, self.n_units + 1 - rank, 0.975))
+        )
 
 
 def _masked(values: Floats, n_missing: int, rng: np.random.Generator) -> Floats:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -14,6 +14,7 @@ from gmm.detection import explanation, training
 from gmm.detection.alignment import matching_order
 from gmm.detection.calibration import Calibration
 from gmm.detection.comparison import Comparison, compare
+from gmm.detection.drift import Drift, drift
 from gmm.detection.levels import widened, with_levels_in
 from gmm.detection.marginals import Marginals
 from gmm.detection.report import Description, Document, Report
@@ -26,9 +27,6 @@ from gmm.mixture import Mixture
 from gmm.options import DetectorOptions, Start
 from gmm.rows import Rows, as_partitioned
 from gmm.schema import Schema
-
-if TYPE_CHECKING:
-    from gmm.detection.drift import Drift
 
 
 class Detections(NamedTuple):
@@ -145,10 +143,8 @@ class Detector:
         values, components = self.mixture.sample(n, seed)
         return self.transforms.backward(values, np.arange(values.shape[1])), components
 
-    def drift(self, X: Any, level: float = 0.01) -> "Drift":
+    def drift(self, X: Any, level: float = 0.01) -> Drift:
         """Test whether a batch has moved from the training rows, at a false-alarm `level`."""
-        from gmm.detection.drift import drift  # scoring never pays for its SciPy imports
-
         return drift(self, X, level)
 
     def compare(self, other: "Detector", X: Any = None) -> Comparison:

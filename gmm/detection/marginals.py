@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads `special` on first use, so complete rows never pay for it
 
 from gmm.arrays import Array, Flags, Floats
 from gmm.conditional import Conditionals, batches
@@ -47,14 +48,12 @@ class Marginals:
 
     def _rarity(self, log_density: Floats, seen: Flags, log_volumes: Floats) -> Floats:
         """A draw's depth below its component's peak is taken to be gamma-distributed."""
-        from scipy.special import log_ndtr  # complete rows never pay for this import
-
         peaks, means, variances = self._costs
         depths = self._peaks + log_volumes + seen @ peaks - log_density[:, None]
         mean, variance = seen @ means + 1e-9, seen @ variances + 1e-9
         wobble = np.sqrt(variance) / (3 * mean)  # Wilson and Hilferty's normal approximation
         z = (np.cbrt(np.maximum(depths, 0) / np.maximum(mean, 1e-6)) - 1) / wobble + wobble
-        tails = log_ndtr(-z) + self._log_weights
+        tails = scipy.special.log_ndtr(-z) + self._log_weights
         top = tails.max(axis=1)
         log_tail: Floats = top + np.log(np.exp(tails - top[:, None]).sum(axis=1))
         return np.maximum(-log_tail, 1e-12)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,12 +51,27 @@ def entry(*signature: Any) -> Callable[[F], F]:
             dispatcher = numba.njit(function, **_OPTIONS)
             with contextlib.suppress(RuntimeError):  # no folder is writable: compile each time
                 dispatcher.enable_caching()
-            return dispatcher.compile(signature)
+            return _cached(dispatcher, signature) or dispatcher.compile(signature)
 
         _compilers.append(compiled)
         return cast(F, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
     return decorate
+
+
+def _cached(dispatcher: Any, signature: Any) -> Any:
+    """The kernel from the disk cache, if it is there.
+
+    Numba's own route first loads its whole compiler, at 0.6 s and 27 MB for each scoring worker.
+    This one is private, so any change to it only sends us down the public route.
+    """
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        context = dispatcher.targetctx
+        rtsys.initialize(context)
+        if found := dispatcher._cache._load_overload(signature, context):
+            context.insert_user_function(found.entry_point, found.fndesc, [found.library])
+            return found.entry_point
+    return None
 
 
 def warm_up() -> None:

@@ -18,7 +18,9 @@ def cheapest(
     The cost is what EM's lower bound loses when the pair's responsibilities are added: a wider
     component, less the mixing weights' entropy, plus the entropy of the pair's overlap.
     """
-    a, b = _neighbours(mixture, shares)
+    members = [np.flatnonzero(line) for line in np.ascontiguousarray((shares > 1e-3).T)]
+    overlaps = np.array([shares[rows, k] @ shares[rows] for k, rows in enumerate(members)])
+    a, b = _neighbours(mixture, overlaps)
     counts = np.maximum(statistics.counts, 1e-9)
     both = counts[a] + counts[b]
     own = np.minimum(np.arange(len(counts)), len(mixture.blocks) - 1)
@@ -32,10 +34,9 @@ def cheapest(
     costs -= _mixing(counts[a], counts[b])
     for table in statistics.levels.values():
         costs += _mixing(counts[a], counts[b]) - _mixing(table[a], table[b]).sum(axis=1)
-    by_component = np.ascontiguousarray(shares.T)
-    for pair, (first, second) in enumerate(zip(by_component[a], by_component[b], strict=True)):
-        shared = np.flatnonzero(first * second > 1e-4)
-        costs[pair] += _mixing(first[shared], second[shared]) @ weights[shared]
+    for pair in np.flatnonzero(overlaps[a, b] > 1e-3):
+        rows = members[a[pair]]
+        costs[pair] += _mixing(shares[rows, a[pair]], shares[rows, b[pair]]) @ weights[rows]
     costs = np.nan_to_num(costs - np.maximum(bonus[a], bonus[b]), nan=np.inf)
 
     # A pair that touches a chosen one needs a new cost, and may be cheaper than those after it.
@@ -62,11 +63,11 @@ def merge(statistics: Statistics, pairs: list[tuple[int, int]]) -> Statistics:
     return Statistics.stack([statistics[others], statistics[a] + statistics[b]])
 
 
-def _neighbours(mixture: Mixture, shares: Floats) -> tuple[Integers, Integers]:
+def _neighbours(mixture: Mixture, overlaps: Floats) -> tuple[Integers, Integers]:
     """The pairs worth costing, each once."""
     k, distances = mixture.n_components, mixture.distances
     chosen = np.zeros((k, k), bool)
-    for remoteness in (np.minimum(distances, distances.T), -(shares.T @ shares)):
+    for remoteness in (np.minimum(distances, distances.T), -overlaps):
         np.fill_diagonal(remoteness, np.inf)
         nearest = np.argsort(remoteness, axis=1, kind="stable")[:, :_NEIGHBOURS]
         np.put_along_axis(chosen, nearest, True, axis=1)

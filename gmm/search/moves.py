@@ -52,16 +52,20 @@ class Search:
             state = self._shrunk(state, size - k)
         return state
 
-    def improved(self, state: State, patience: int = 2) -> State:
-        """Add components where they help most and remove those that help least, while that pays."""
-        k = state.mixture.n_components
+    def improved(self, state: State, patience: float = 2) -> State:
+        """Add components where they help most and remove those that help least, while that pays.
+
+        A round that ends at another optimum shows that there are many, and costs less patience.
+        """
+        k, rounds = state.mixture.n_components, 0
         worthwhile = 1 + 2e-4 * self.rows.size[1]
-        while k > 1 and patience:
-            rival = self.resized(self._grown(state, -(-k // (2 + patience % 2))), k)
+        while k > 1 and patience > 0:
+            rival = self.resized(self._grown(state, math.ceil(k / (2, 3, 6)[rounds % 3])), k)
             rival = self.settle(rival.statistics)
-            gain = self.merit(rival) - self.merit(state)
+            gain, rounds = self.merit(rival) - self.merit(state), rounds + 1
             state = rival if gain > 0 else state
-            patience -= gain < worthwhile
+            if gain < worthwhile:
+                patience -= 0.4 if gain < -worthwhile else 1
         return state
 
     def settle(self, statistics: Statistics, steps: int = 20, tol: float = 3e-4) -> State:

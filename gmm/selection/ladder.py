@@ -110,7 +110,7 @@ class _Ladder:
             state = search.settle(state.statistics)
             # What a split is worth under a shared covariance shows only in the whole mixture.
             if (thorough or search.structure.name == "tied") and not self._method:
-                state = search.improved(state, 1 + (k < 5))
+                state = search.improved(state, 2 if k < 5 else 0.4)
             states.append(state)
         self._states = states
         entry = _Entry(states, self._judge([state.mixture for state in states]))

@@ -6,7 +6,7 @@ Each is one more Gaussian, grown from a row's nearest neighbours in competition 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from gmm import covariance
 from gmm.arrays import Floats, Integers
@@ -61,7 +61,7 @@ def _grown(
 ) -> tuple[Integers, Mixture | None]:
     """Alternate between a Gaussian for the rows and the rows that it wins. None if not dense."""
     candidates, rival = values[free], rival[free]
-    reach = chdtri(mixture.n_columns, 1e-4)
+    reach = scipy.special.chdtri(mixture.n_columns, 1e-4)
     for _ in range(_STEPS):
         group, width = _fitted(mixture, shape, values[rows])
         if width > _WIDEST:

@@ -7,8 +7,8 @@ the truth, any large batch would differ.
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, rel_entr
 
 from gmm import covariance
 from gmm.arrays import Floats
@@ -42,7 +42,7 @@ class Samples:
         low, high = np.where(larger, low, 0.5), np.where(larger, high, 0.5)
         pooled = (m * low + n * high) / (m + n)
         evidence = m * _divergence(low, pooled) + n * _divergence(high, pooled)
-        return np.where(larger, ndtr(-np.sqrt(2 * abs(evidence))), 1.0)
+        return np.where(larger, scipy.special.ndtr(-np.sqrt(2 * abs(evidence))), 1.0)
 
     def difference(self, expected: Floats, low: Floats, high: Floats) -> Floats:
         """The same in either direction, for batch shares known to lie from `low` to `high`."""
@@ -138,7 +138,11 @@ def in_correlations(
     m = samples.training * weights * observed * observed[:, None] - d - 3
     n = samples.batch * counts / counts.sum() - 3
     noise = np.sqrt(_KURTOSIS * (1 / np.maximum(m, 1e-3) + 1 / np.maximum(n, 1e-3)))
-    return 2 * ndtr(-abs(np.arctanh(found) - np.arctanh(nearest)) / noise), found, expected
+    return (
+        2 * scipy.special.ndtr(-abs(np.arctanh(found) - np.arctanh(nearest)) / noise),
+        found,
+        expected,
+    )
 
 
 def least(p_values: ArrayLike) -> float:
@@ -147,7 +151,7 @@ def least(p_values: ArrayLike) -> float:
 
 
 def _divergence(share: Floats, other: Floats) -> Floats:
-    return rel_entr(share, other) + rel_entr(1 - share, 1 - other)
+    return scipy.special.rel_entr(share, other) + scipy.special.rel_entr(1 - share, 1 - other)
 
 
 def _correlations(blocks: Floats) -> Floats:
