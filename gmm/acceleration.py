@@ -30,7 +30,7 @@ class History:
         step = _vector(successor) * self._metric - point
         move, bend, slot = point - self._point, step - self._step, self._count % len(self._bends)
         self._bends[slot], self._moves[slot] = bend, move + bend
-        self._slowness[slot] = np.sqrt((move @ move) / max(bend @ bend, 1e-200))
+        self._slowness[slot] = np.sqrt((move @ move) / (bend @ bend + 1e-200))
         self._point, self._step, self._successor = point, step, successor
         self._count += 1
         if self._count % len(self._bends) == 0:  # the components' scales may have changed

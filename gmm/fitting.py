@@ -110,7 +110,8 @@ class Fitter:
         self._row_weight = 1.0  # of one observation in the sample
         if policy.count_units:
             n_units = folds.units(self.sample, self.columns).max() + 1
-            self._row_weight = self.sample.size[1] / n_units
+            if self.sample.size[1] > 1.2 * n_units:  # a few equal rows are chance
+                self._row_weight = self.sample.size[1] / n_units
 
     def fit(self, data: Partitioned) -> Fit:
         """Search on the sample, then converge on `data`, which it was drawn from."""

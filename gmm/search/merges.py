@@ -44,12 +44,12 @@ def cheapest(
     taken: set[int] = set()
     passed_over = np.inf
     for pair in np.argsort(costs, kind="stable"):
-        members = int(a[pair]), int(b[pair])
+        two = int(a[pair]), int(b[pair])
         if len(pairs) == n or costs[pair] > passed_over + abs(passed_over):
             break
-        if taken.isdisjoint(members):
-            pairs.append(members)
-            taken.update(members)
+        if taken.isdisjoint(two):
+            pairs.append(two)
+            taken.update(two)
         else:
             passed_over = min(passed_over, costs[pair])
     return pairs

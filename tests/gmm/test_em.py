@@ -10,7 +10,8 @@ from gmm.em import State, iterate
 from gmm.options import Prior
 from gmm.regularization import Regularizer
 from gmm.rows import Rows
-from tests.support.mixtures import STRUCTURES, blobs, random_mixture, with_gaps
+from tests.support.data import two_blobs
+from tests.support.mixtures import STRUCTURES, random_mixture, with_gaps
 
 
 @pytest.mark.parametrize("accelerate", [False, True])
@@ -49,16 +50,16 @@ def test_acceleration_needs_a_fifth_of_the_passes(monkeypatch):
 
 def test_a_start_near_a_saddle_is_not_called_converged_there():
     start = gmm.Mixture([0.5, 0.5], [3.9, 4.1], [17, 17])
-    fit = gmm.fit(blobs(d=1), init=start)
+    fit = gmm.fit(two_blobs(d=1), init=start)
     assert fit.converged
     assert_allclose(np.sort(fit.mixture.means.ravel()), [0, 8], atol=0.3)
 
 
 def test_the_likelihood_is_that_of_the_returned_mixture():
-    fit = gmm.fit(blobs(apart=2), n_components=3, max_iter=2, tol=0)
+    fit = gmm.fit(two_blobs(apart=2), n_components=3, max_iter=2, tol=0)
     assert len(fit.trace) == 3
     assert fit.log_likelihood == pytest.approx(
-        fit.mixture.score(blobs(apart=2))[0].sum(), rel=1e-12
+        fit.mixture.score(two_blobs(apart=2))[0].sum(), rel=1e-12
     )
 
 
@@ -68,4 +69,4 @@ def test_progress_can_stop_a_fit():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        gmm.fit(blobs(), progress=cancel)
+        gmm.fit(two_blobs(), progress=cancel)

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gmm
-from tests.support.mixtures import STRUCTURES, blobs, random_mixture, with_gaps
+from tests.support.data import two_blobs
+from tests.support.mixtures import STRUCTURES, random_mixture, with_gaps
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 METHODS = ["auto", "kmeans", "k-means++", "random", "random_from_data"]
@@ -22,7 +23,7 @@ def separates_halves(fit, rows):
 
 @SEEDS
 def test_a_repeated_column_in_large_units(seed):
-    rows = blobs(seed)[:, [0, 0, 1]] * 1e6
+    rows = two_blobs(seed=seed)[:, [0, 0, 1]] * 1e6
     assert separates_halves(gmm.fit(rows), rows)
 
 
@@ -31,7 +32,7 @@ def test_a_repeated_column_in_large_units(seed):
     ("scale", "offset"), [(1e-5, 0), ([1e-30, 1e40], 0), ([3, 1e3], [-1e6, 1.7e9])]
 )
 def test_units_change_nothing_else(structure, scale, offset):
-    rows = with_gaps(blobs(apart=4), 0.05)
+    rows = with_gaps(two_blobs(apart=4), 0.05)
     plain = gmm.fit(rows, covariance_type=structure).mixture
     scaled = gmm.fit(rows * scale + offset, covariance_type=structure).mixture
     assert_allclose((scaled.means - offset) / scale, plain.means, atol=1e-6)
@@ -48,7 +49,7 @@ def test_unix_times(structure):
 
 @pytest.mark.parametrize("init", METHODS)
 def test_a_wide_noise_column_is_not_split(init):
-    rows = blobs()
+    rows = two_blobs()
     rows[:, 1] = np.random.default_rng(1).normal(0, 1000, len(rows))
     assert separates_halves(gmm.fit(rows, n_components=2, init=init), rows)
 
@@ -77,7 +78,7 @@ def test_slow_convergence_is_not_mistaken_for_convergence(seed, accelerate):
 @pytest.mark.parametrize("init", METHODS)
 @pytest.mark.parametrize("seed", range(5))
 def test_no_start_stays_on_the_saddle(seed, init):
-    means = gmm.fit(blobs(seed), n_components=2, init=init, seed=seed).mixture.means
+    means = gmm.fit(two_blobs(seed=seed), n_components=2, init=init, seed=seed).mixture.means
     assert_allclose(means, [[0, 0], [8, 8]], atol=0.3)
 
 
@@ -140,11 +141,11 @@ def test_weighted_em_equals_em_on_repeated_rows(structure, regularization):
 
 
 def test_weights_that_sum_to_one_still_find_the_clusters():
-    assert separates_halves(gmm.fit(blobs(), np.full(400, 1 / 400)), blobs())
+    assert separates_halves(gmm.fit(two_blobs(), np.full(400, 1 / 400)), two_blobs())
 
 
 def test_a_histogram_fits_like_its_rows():
-    values, counts = np.unique(blobs(n=2000, d=1).round(), return_counts=True)
+    values, counts = np.unique(two_blobs(2000, 1).round(), return_counts=True)
     assert_allclose(gmm.fit(values, counts).mixture.means, [[0], [8]], atol=0.1)
 
 
@@ -157,7 +158,7 @@ def test_the_order_of_rows_changes_nothing():
 
 @pytest.mark.parametrize("structure", [*STRUCTURES, "auto"])
 @pytest.mark.parametrize(
-    "rows", [blobs(n=5, d=40), [[1.0, 2.0]], [[3.0, 0.0]] * 50, [[0, 1], [1, 0]]]
+    "rows", [two_blobs(5, 40), [[1.0, 2.0]], [[3.0, 0.0]] * 50, [[0, 1], [1, 0]]]
 )
 def test_too_little_data_still_gives_a_usable_fit(rows, structure):
     fit = gmm.fit(rows, covariance_type=structure)
@@ -170,7 +171,7 @@ def test_as_many_components_as_distinct_rows():
 
 
 def test_a_narrow_cluster_keeps_its_width_beside_a_broad_one():
-    rows = blobs(n=300, d=1, apart=1e3) * np.repeat([1e-2, 1e3], 300)[:, None]
+    rows = two_blobs(300, 1, apart=1000.0) * np.repeat([1e-2, 1e3], 300)[:, None]
     assert_allclose(np.sqrt(gmm.fit(rows).mixture.variances), [[1e-2], [1e3]], rtol=0.15)
 
 
@@ -187,7 +188,7 @@ def test_the_thread_count_changes_nothing():
 
 @pytest.mark.parametrize("kind", [np.int64, np.uint8, np.float32, np.float16, ">f8", object])
 def test_any_numeric_type_is_computed_in_float64(kind):
-    rows = (blobs() * 10 + 60).round()
+    rows = (two_blobs() * 10 + 60).round()
     assert gmm.fit(rows.astype(kind)).trace == gmm.fit(rows).trace
 
 
@@ -195,7 +196,7 @@ def test_a_mixed_table_is_clustered_by_both_kinds_of_column():
     rng = np.random.default_rng(0)
     odds = {0: [0.8, 0.15, 0.05], 1: [0.05, 0.15, 0.8]}
     colours = np.concatenate([rng.choice(list("abc"), 1000, p=odds[half]) for half in (0, 1)])
-    table = pd.DataFrame({"colour": colours, "size": blobs(n=1000, d=1, apart=4)[:, 0]})
+    table = pd.DataFrame({"colour": colours, "size": two_blobs(1000, 1, apart=4)[:, 0]})
     mixture = gmm.fit(table).mixture
     assert_allclose(mixture.categories[0][:, :3], list(odds.values()), atol=0.04)
     seen, unseen = mixture.score(pd.DataFrame({"size": 0.0, "colour": ["c", "new"]})).log_density

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gmm
+from tests.support.data import two_blobs
 from tests.support.mixtures import (
     STRUCTURES,
-    blobs,
     full_covariances,
     naive_conditional,
     naive_scores,
@@ -77,15 +77,15 @@ def test_a_mixture_is_an_immutable_value(structure):
     with pytest.raises(ValueError, match="read-only"):
         mixture.covariances[0] = 1
     for copy in (pickle.loads(pickle.dumps(mixture)), gmm.Mixture(**mixture.to_dict())):
-        assert_array_equal(copy.score(blobs())[0], mixture.score(blobs())[0])
+        assert_array_equal(copy.score(two_blobs())[0], mixture.score(two_blobs())[0])
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_dataframes_are_matched_by_name(structure, frame):
-    width, height = (blobs() * [1, 5]).T
+    width, height = (two_blobs() * [1, 5]).T
     mixture = gmm.fit(frame({"width": width, "height": height}), covariance_type=structure).mixture
     shuffled = frame({"note": ["a"] * 400, "Height ": height, "width": width})
-    assert_array_equal(mixture.score(shuffled)[0], mixture.score(blobs() * [1, 5])[0])
+    assert_array_equal(mixture.score(shuffled)[0], mixture.score(two_blobs() * [1, 5])[0])
     with pytest.raises(gmm.DataError, match="'height' is absent; is 'heigth' a misspelling"):
         mixture.score(frame({"width": width, "heigth": height}))
 

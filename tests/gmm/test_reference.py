@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.mixture import GaussianMixture
 
 import gmm
-from tests.support.data import faithful
-from tests.support.mixtures import NINE, STRUCTURES, air_quality, random_mixture
+from tests.support.data import air_quality, faithful
+from tests.support.mixtures import NINE, STRUCTURES, random_mixture
 
 SIGMA = 3.456966485800899
 START = {"weights": [1 / 3] * 3, "means": [9, 10, 11], "covariances": [SIGMA**2] * 3}

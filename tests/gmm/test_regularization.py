@@ -3,11 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gmm
-from tests.support.mixtures import blobs, random_mixture
+from tests.support.data import two_blobs
+from tests.support.mixtures import random_mixture
 
 
 def test_a_number_adds_that_share_of_each_columns_variance():
-    rows = blobs() * [1, 1000]
+    rows = two_blobs() * [1, 1000]
     fit = gmm.fit(rows, n_components=1, regularization=0.1)
     assert_allclose(fit.mixture.covariances[0], np.cov(rows.T, ddof=0) + 0.1 * np.diag(rows.var(0)))
     assert fit.regularization == 0.1
@@ -29,7 +30,7 @@ def test_auto_predicts_new_rows_when_rows_are_scarce():
 
 
 def test_a_prior_gives_the_posterior_mode():
-    rows, mean, scale = blobs(n=5), np.array([1.0, -1.0]), np.array([[2.0, 0.5], [0.5, 1.0]])
+    rows, mean, scale = two_blobs(5), np.array([1.0, -1.0]), np.array([[2.0, 0.5], [0.5, 1.0]])
     prior = {"mean": mean, "mean_precision": 5, "degrees_of_freedom": 7, "scale": scale}
     mixture = gmm.fit(rows, n_components=1, regularization=0, prior=prior).mixture
     offset = rows.mean(axis=0) - mean

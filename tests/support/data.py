@@ -13,7 +13,12 @@ def faithful():
     return np.column_stack([table[name] for name in FAITHFUL_FEATURES])
 
 
-def two_blobs(n=200, d=2, seed=0):
-    """`n` rows each of N(0, I) and N(8·1, I)."""
+def air_quality():
+    """The four measurements, with their gaps."""
+    return np.genfromtxt(DATA / "airquality.csv", delimiter=",", skip_header=1)[:, :4]
+
+
+def two_blobs(n=200, d=2, seed=0, apart=8.0):
+    """`n` rows each of N(0, I) and N(apart·1, I)."""
     noise = np.random.default_rng(seed).normal(size=(2 * n, d))
-    return noise + np.repeat([0.0, 8.0], n)[:, None]
+    return noise + np.repeat([0.0, apart], n)[:, None]

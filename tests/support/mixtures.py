@@ -1,7 +1,5 @@
 """Data with a known truth, and a naive reference for the mixture's mathematics."""
 
-from pathlib import Path
-
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
@@ -10,18 +8,6 @@ from gmm import Mixture, covariance
 
 STRUCTURES = ["full", "tied", "diag", "spherical"]
 NINE = [11, 9, 10, 18, 19, 18, 14, 15, 14]  # J. Razik's worked EM example
-
-
-def air_quality():
-    path = Path(__file__).parents[1] / "data" / "airquality.csv"
-    return np.genfromtxt(path, delimiter=",", skip_header=1)[:, :4]
-
-
-def blobs(seed=0, n=200, d=2, apart=8):
-    """n rows of N(0, I), then n of N(apart, I)."""
-    rows = np.random.default_rng(seed).standard_normal((2 * n, d))
-    rows[n:] += apart
-    return rows
 
 
 def random_mixture(seed, k, d, structure="full", apart=1.5):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from gmm import DataError, Detector
-from tests.support.mixtures import NINE, blobs, random_mixture, with_gaps
+from tests.support.data import two_blobs
+from tests.support.mixtures import NINE, random_mixture, with_gaps
 
 
 def false_alarms(train, test, seeds=20):
@@ -18,24 +19,28 @@ def false_alarms(train, test, seeds=20):
 @pytest.mark.parametrize("copies", [1, 5])
 def test_few_rows_in_many_dimensions(copies):
     def train(seed):
-        return Detector.fit(blobs(seed, 150, 20).repeat(copies, axis=0))
+        return Detector.fit(two_blobs(150, 20, seed=seed).repeat(copies, axis=0))
 
-    assert 0.003 < false_alarms(train, lambda seed: blobs(seed, 2000, 20)) < 0.02
+    assert 0.003 < false_alarms(train, lambda seed: two_blobs(2000, 20, seed=seed)) < 0.02
 
 
 def test_weighted_rows():
     def train(seed):
-        return Detector.fit(blobs(seed, 150, 10), np.random.default_rng(seed).integers(1, 9, 300))
+        return Detector.fit(
+            two_blobs(150, 10, seed=seed), np.random.default_rng(seed).integers(1, 9, 300)
+        )
 
-    assert 0.003 < false_alarms(train, lambda seed: blobs(seed, 2000, 10), 10) < 0.02
+    assert 0.003 < false_alarms(train, lambda seed: two_blobs(2000, 10, seed=seed), 10) < 0.02
 
 
 def test_customers_with_many_rows_each():
     def train(seed):
-        rows = blobs(seed, 50, 5).repeat(20, axis=0) + 0.02 * blobs(seed + 50, 1000, 5, apart=0)
+        rows = two_blobs(50, 5, seed=seed).repeat(20, axis=0) + 0.02 * two_blobs(
+            1000, 5, seed=seed + 50, apart=0
+        )
         return Detector.fit(rows, groups=np.arange(2000) // 20)
 
-    assert 0.002 < false_alarms(train, lambda seed: blobs(seed, 2000, 5), 10) < 0.025
+    assert 0.002 < false_alarms(train, lambda seed: two_blobs(2000, 5, seed=seed), 10) < 0.025
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,7 @@ def test_rows_with_gaps(d, trained, scored):
 
 def test_a_row_with_nothing_observed_is_refused():
     with pytest.raises(DataError, match="row 1 has no observed value"):
-        Detector.fit(blobs()).score([[0, np.nan], [np.nan, np.nan]])
+        Detector.fit(two_blobs()).score([[0, np.nan], [np.nan, np.nan]])
 
 
 def test_categories_with_gaps():
@@ -98,22 +103,24 @@ def test_nine_points_flag_1000_but_not_14():
 def test_far_rows_stay_ranked():
     far = np.geomspace(20, 1e130, 50)[:, None] * [1, -1]
     for rows in (far, far * [1, np.nan]):
-        p_values = Detector.fit(blobs()).score(rows).p_value
+        p_values = Detector.fit(two_blobs()).score(rows).p_value
         assert (np.diff(p_values) < 0).all()
         assert p_values[-1] > 0
 
 
 @pytest.mark.parametrize("rate", [1e-9, 0.001, 0.01, 0.3])
 def test_the_threshold_is_where_flags_begin(rate):
-    detector = Detector.fit(blobs(), false_alarm_rate=rate)
+    detector = Detector.fit(two_blobs(), false_alarm_rate=rate)
     scores = detector.score(np.geomspace(0.01, 1e4, 3000)[:, None] * [1, -1])
     assert (scores.is_anomaly == (scores.log_density <= detector.threshold)).all()
     assert 0 < scores.is_anomaly.mean() < 1
 
 
 def test_the_rate_can_change_per_call_and_its_certainty_grows_with_rows():
-    small, large = Detector.fit(blobs()), Detector.fit(blobs(n=50_000))
-    assert large.score(blobs(1, 20_000), 0.1).is_anomaly.mean() == pytest.approx(0.1, abs=0.006)
+    small, large = Detector.fit(two_blobs()), Detector.fit(two_blobs(50000))
+    assert large.score(two_blobs(20000, seed=1), 0.1).is_anomaly.mean() == pytest.approx(
+        0.1, abs=0.006
+    )
     (low, high), (near_low, near_high) = (d.describe().false_alarm_interval for d in (small, large))
     assert low < 0.009 < near_low < 0.01 < near_high < 0.011 < high
     assert max(len(curve.log_p) for curve in large.calibration.curves) <= 256

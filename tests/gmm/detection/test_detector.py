@@ -8,17 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gmm import Detector, GMMError
-from tests.support.mixtures import STRUCTURES, blobs
+from tests.support.data import two_blobs
+from tests.support.mixtures import STRUCTURES
 
 
 @pytest.fixture(scope="module")
 def table():
-    rows = blobs()
+    rows = two_blobs()
     return pd.DataFrame(
         {
             "kind": np.where(rows[:, 0] > 1, "a", "b"),
             "x": rows[:, 0],
-            "size": np.exp(blobs(1, apart=0)[:, 1]),
+            "size": np.exp(two_blobs(seed=1, apart=0)[:, 1]),
         }
     )
 
@@ -68,7 +69,7 @@ def test_a_damaged_document_is_refused_or_still_scores(table):
 
 
 def test_extreme_rows_are_flagged_with_finite_numbers():
-    detector = Detector.fit(blobs())
+    detector = Detector.fit(two_blobs())
     for rows in (np.array([[4_000_000_000, 0]]), [[1e308, 1e308]], [[-1e308, np.nan]]):
         scores = detector.score(rows)
         assert scores.is_anomaly.all()
@@ -77,7 +78,7 @@ def test_extreme_rows_are_flagged_with_finite_numbers():
 
 
 def test_no_rows_give_no_scores():
-    assert Detector.fit(blobs()).score(np.empty((0, 2))).responsibilities.shape == (0, 2)
+    assert Detector.fit(two_blobs()).score(np.empty((0, 2))).responsibilities.shape == (0, 2)
 
 
 def test_components_keep_the_live_versions_numbers():

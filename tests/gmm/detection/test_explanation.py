@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from gmm import Detector, Mixture
-from tests.support.mixtures import blobs
+from tests.support.data import two_blobs
 
 
 def test_a_shifted_feature_is_ranked_first():
@@ -34,7 +34,7 @@ def test_a_broken_correlation_names_both_features():
 
 
 def test_the_range_covers_every_cluster_that_the_other_cells_allow():
-    ((reason,),) = Detector.fit(blobs(n=3000)).explain([[4, np.nan]])
+    ((reason,),) = Detector.fit(two_blobs(3000)).explain([[4, np.nan]])
     assert [reason["low"], reason["high"]] == pytest.approx([-1.645, 9.645], abs=0.1)
 
 

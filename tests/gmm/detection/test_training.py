@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gmm import Detector
-from tests.support.data import faithful
-from tests.support.mixtures import blobs, with_gaps
+from tests.support.data import faithful, two_blobs
+from tests.support.mixtures import with_gaps
 
 
 def test_plain_clusters_get_one_component_each():
-    assert [Detector.fit(blobs(seed)).mixture.n_components for seed in range(8)] == [2] * 8
+    assert [Detector.fit(two_blobs(seed=seed)).mixture.n_components for seed in range(8)] == [2] * 8
     description = Detector.fit(faithful()).describe()
     assert description.n_components == 2
     assert description.log_likelihood == pytest.approx(-1130.26, abs=0.01)
@@ -18,8 +18,10 @@ def test_plain_clusters_get_one_component_each():
 
 @pytest.mark.parametrize(("n", "d"), [(200, 2), (150, 20), (1000, 5)])
 def test_a_contamination_bound_costs_clean_data_no_false_alarms(n, d):
-    detectors = [Detector.fit(blobs(seed, n, d), contamination=0.1) for seed in range(4)]
-    assert np.mean([each.score(blobs(9, 3000, d)).is_anomaly for each in detectors]) <= 0.02
+    detectors = [Detector.fit(two_blobs(n, d, seed=seed), contamination=0.1) for seed in range(4)]
+    assert (
+        np.mean([each.score(two_blobs(3000, d, seed=9)).is_anomaly for each in detectors]) <= 0.02
+    )
 
 
 @pytest.mark.parametrize(("d", "missing"), [(2, 0), (8, 0), (8, 0.1)])
@@ -28,11 +30,11 @@ def test_strays_and_a_small_group_are_set_aside(seed, d, missing):
     rng = np.random.default_rng(seed)
     centre = np.resize([9, -1], d)
     strays, group = rng.uniform(-30, 38, (40, d)), rng.normal(centre, 0.3, (60, d))
-    rows = with_gaps(np.vstack([group, strays, blobs(seed, 700, d)]), missing)
+    rows = with_gaps(np.vstack([group, strays, two_blobs(700, d, seed=seed)]), missing)
     detector = Detector.fit(rows, contamination=0.1)
     assert detector.score(rng.normal(centre, 0.3, (100, d))).is_anomaly.all()
     assert detector.score(strays).is_anomaly.mean() > 0.9
-    assert detector.score(blobs(9, 3000, d)).is_anomaly.mean() < 0.02
+    assert detector.score(two_blobs(3000, d, seed=9)).is_anomaly.mean() < 0.02
     assert set(range(60)) <= set(detector.report.set_aside.rows)
     assert detector.report.set_aside.n_rejected < 110
     assert_allclose(detector.mixture.variances, np.ones((2, d)), atol=0.25)
@@ -41,7 +43,9 @@ def test_strays_and_a_small_group_are_set_aside(seed, d, missing):
 @pytest.mark.parametrize("d", [2, 8])
 def test_a_diffuse_cluster_above_the_bound_stays_normal(d):
     def rows(seed):
-        return np.vstack([blobs(seed, 850, d), blobs(seed + 1, 150, d, apart=0) * 4 - 40])
+        return np.vstack(
+            [two_blobs(850, d, seed=seed), two_blobs(150, d, seed=seed + 1, apart=0) * 4 - 40]
+        )
 
     flags = Detector.fit(rows(0), contamination=0.1).score(rows(5)).is_anomaly
     assert flags.mean() < 0.025
@@ -49,14 +53,14 @@ def test_a_diffuse_cluster_above_the_bound_stays_normal(d):
 
 
 def test_a_stray_row_gets_no_component():
-    detector = Detector.fit(np.vstack([blobs(), [80, -80]]), n_components=3)
+    detector = Detector.fit(np.vstack([two_blobs(), [80, -80]]), n_components=3)
     assert detector.score([80, -80]).is_anomaly.all()
 
 
 @pytest.mark.parametrize("wild", [1e9, -1e308])
 @pytest.mark.parametrize("n", [10, 200, 50_000])
 def test_a_few_wild_rows_change_nothing(n, wild):
-    rows, count = blobs(n=n), 1 if n < 100 else 5
+    rows, count = two_blobs(n), 1 if n < 100 else 5
     dirty = Detector.fit(np.vstack([[[wild, 0]] * count, rows]))
     clean = Detector.fit(rows)
     assert_allclose(dirty.mixture.means, clean.mixture.means, atol=0.01)
@@ -67,25 +71,25 @@ def test_a_few_wild_rows_change_nothing(n, wild):
 
 @pytest.mark.parametrize("apart", [1000, 1e7])
 def test_distant_clusters_keep_their_own_scale(apart):
-    detector = Detector.fit(blobs(apart=apart))
+    detector = Detector.fit(two_blobs(apart=apart))
     assert detector.score([[10, 0], [1, 0]]).is_anomaly.tolist() == [True, False]
 
 
 @pytest.mark.parametrize("value", [0, 0.1, 5, 1.7e9])
 def test_a_constant_column(value):
-    detector = Detector.fit(np.column_stack([blobs(), np.full(400, value)]))
+    detector = Detector.fit(np.column_stack([two_blobs(), np.full(400, value)]))
     assert "'x2' is constant" in detector.warnings[0]
     rows = [[0, 0, value], [0, 0, np.float32(value)], [0, 0, value + 1]]
     assert detector.score(rows).is_anomaly.tolist() == [False, False, True]
 
 
 def test_a_stray_off_a_correlation_gets_no_component():
-    rows = blobs(d=1, apart=0) + 0.01 * blobs(1, apart=0)
+    rows = two_blobs(d=1, apart=0) + 0.01 * two_blobs(seed=1, apart=0)
     detector = Detector.fit(np.vstack([rows, [2, -2]]))
     assert detector.score([[2, -2], [1, 0.8], [1, 1]]).is_anomaly.tolist() == [True, True, False]
 
 
 def test_copies_and_weights_add_no_components():
     weights = np.random.default_rng(0).integers(1, 20, 400)
-    assert Detector.fit(blobs().repeat(5, axis=0)).mixture.n_components == 2
-    assert Detector.fit(blobs(), weights).mixture.n_components == 2
+    assert Detector.fit(two_blobs().repeat(5, axis=0)).mixture.n_components == 2
+    assert Detector.fit(two_blobs(), weights).mixture.n_components == 2

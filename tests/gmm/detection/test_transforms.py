@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gmm import Detector, OptionError
-from tests.support.data import faithful
-from tests.support.mixtures import blobs
+from tests.support.data import faithful, two_blobs
 
 
 def payments(seed, n=2000, sigma=1.0):
@@ -22,9 +21,13 @@ def test_tiny_payments_are_caught_and_large_honest_ones_mostly_are_not(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_clusters_stay_untransformed(seed):
     unequal = np.vstack(
-        [blobs(seed, 400, apart=0), blobs(seed, 40, apart=15)[40:], blobs(seed, 20, apart=40)[20:]]
+        [
+            two_blobs(400, seed=seed, apart=0),
+            two_blobs(40, seed=seed, apart=15)[40:],
+            two_blobs(20, seed=seed, apart=40)[20:],
+        ]
     )
-    for rows in (faithful(), blobs(seed), unequal):
+    for rows in (faithful(), two_blobs(seed=seed), unequal):
         assert not Detector.fit(rows).describe().transforms
 
 
@@ -41,7 +44,7 @@ def test_densities_are_in_the_datas_own_units(sign):
 
 
 def test_samples_and_imputations_are_in_the_datas_own_units():
-    rows = np.column_stack([payments(0), blobs(1, 1000, 1, apart=0)])
+    rows = np.column_stack([payments(0), two_blobs(1000, 1, seed=1, apart=0)])
     detector = Detector.fit(rows)
     drawn = detector.sample(200_000)[0][:, 0]
     assert_allclose(
@@ -60,7 +63,7 @@ def test_zeros_and_a_wild_value_do_not_hide_the_skew():
 
 
 def test_the_choice_can_be_made_by_column():
-    rows = np.column_stack([payments(0, 400), blobs()[:, 0]])
+    rows = np.column_stack([payments(0, 400), two_blobs()[:, 0]])
     assert not Detector.fit(rows, transform="none").describe().transforms
     assert list(
         Detector.fit(rows, transform={"x0": "none", "x1": "log"}).describe().transforms

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import gmm
-from tests.support.mixtures import STRUCTURES, blobs, random_mixture, with_gaps
+from tests.support.data import two_blobs
+from tests.support.mixtures import STRUCTURES, random_mixture, with_gaps
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
@@ -16,18 +17,18 @@ def test_the_search_reaches_the_optimum_next_to_the_truth(structure, k, d, missi
 
 @pytest.mark.parametrize("seed", range(3))
 def test_spare_components_do_not_sit_on_a_handful_of_rows(seed):
-    mixture = gmm.fit(blobs(seed, d=3), n_components=5).mixture
+    mixture = gmm.fit(two_blobs(d=3, seed=seed), n_components=5).mixture
     assert mixture.weights.min() * 400 > 5
 
 
 def test_a_small_far_cluster_is_found_among_many_rows():
-    rows = blobs(n=50_000, d=4)
+    rows = two_blobs(50000, 4)
     rows[:150] -= 20
     assert gmm.fit(rows, n_components=3).mixture.weights[0] == pytest.approx(0.0015)
 
 
 def test_a_core_inside_a_halo():
-    rows = blobs(n=1000, d=5, apart=0) * np.repeat([1, 4], 1000)[:, None]
+    rows = two_blobs(1000, 5, apart=0) * np.repeat([1, 4], 1000)[:, None]
     variances = gmm.fit(rows).mixture.variances.mean(axis=1)
     assert sorted(variances) == pytest.approx([1, 16], rel=0.15)
 

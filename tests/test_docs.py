@@ -1,0 +1,28 @@
+import json
+import re
+
+import pytest
+
+from tests.support.docs import ROOT, run_examples
+
+
+def test_the_readme_gets_to_a_flagged_point(start_server):
+    printed = run_examples("README.md", start_server())
+    score = json.loads(re.search(r'\{"model":"geyser".*?\}', printed)[0])
+    assert score["is_anomaly"] == [False, True]
+
+
+def test_the_api_examples_run(start_server):
+    assert '"is_anomaly":[false,true]' in run_examples("docs/api.md", start_server())
+
+
+def test_the_library_examples_run(server):
+    assert "[False  True]" in run_examples("docs/library.md", server)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
