@@ -82,7 +82,7 @@ class Columns:
 
     def blur_costs(self, mixture: Mixture) -> Floats:
         """What each component's log-density loses, on average, when a row is dequantized."""
-        noise = np.where(self.constant, 0, self.steps**2 / 6)
+        noise = self.steps**2 / 6
         return np.broadcast_to(
             covariance.variances(mixture.precisions) @ noise / 2, mixture.n_components
         )
@@ -92,7 +92,7 @@ class Columns:
 
         A real point mass stays one: its cell is as narrow as the other values' spacing.
         """
-        rounded = (self.steps > 0) & ~self.constant
+        rounded = self.steps > 0
         if not rounded.any():
             return rows
         values = rows.values.copy()

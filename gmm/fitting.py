@@ -167,12 +167,12 @@ class Fitter:
         return folds.count_distinct(rows, self.columns)
 
     def searcher(self, rows: Rows, structure: Structure) -> Search:
-        return self._search(self.columns.dequantized(rows, self.rng), structure)
+        return self._search(self.columns.dequantized(rows, self.rng), structure, floored=False)
 
-    def _search(self, rows: Rows, structure: Structure) -> Search:
+    def _search(self, rows: Rows, structure: Structure, floored: bool = True) -> Search:
         """A search always keeps a little regularisation, so that no trial collapses."""
         strength = self.regularizer.strength or "auto"
-        regularizer = replace(self.regularizer, strength=strength, least_rows=0.01)
+        regularizer = replace(self.regularizer, strength=strength, least_rows=0.01, floored=floored)
         return Search(rows, structure, regularizer, self.rng, self._report)
 
     def _fresh(self, search: Search, k: int) -> State:

@@ -189,8 +189,7 @@ class Mixture:
 
     def score(self, X: Any) -> Scores:
         """Log-densities and responsibilities in one pass. Missing cells (NaN) are marginalised."""
-        log_density, responsibilities, _ = self.evaluate(self.matrix(X))
-        return Scores(log_density, responsibilities)
+        return tuple.__new__(Scores, self.evaluate(self.matrix(X))[:2])  # as Scores(...), sooner
 
     def matrix(self, X: Any) -> Array:
         """Callers' rows as a matrix with this mixture's columns."""
@@ -226,21 +225,20 @@ class Mixture:
         if n < 0:
             raise OptionError(f"cannot draw {n} rows")
         rng = np.random.default_rng(seed)
-        components = rng.choice(self.n_components, n, p=self.weights / self.weights.sum())
-        numbers = rng.standard_normal((n, self.means.shape[1]))
+        counts = rng.multinomial(n, self.weights / self.weights.sum())
         rows = np.empty((n, self.n_columns))
-        for k in range(self.n_components):
-            own = np.flatnonzero(components == k)
+        for k, own in enumerate(np.split(rows, counts.cumsum()[:-1])):
+            noise = rng.standard_normal((len(own), self.means.shape[1]))
             block = self.blocks[min(k, len(self.blocks) - 1)]
-            if self.structure.diagonal:
-                numbers[own] = self.means[k] + numbers[own] * np.sqrt(block)
-            else:
-                numbers[own] = self.means[k] + numbers[own] @ np.linalg.cholesky(block).T
+            noise = (
+                noise * np.sqrt(block) if block.ndim == 1 else noise @ np.linalg.cholesky(block).T
+            )
+            own[:, self.numeric if self.categories else slice(None)] = self.means[k] + noise
             for j, table in self.categories.items():
                 known = table[k, :-1]
-                rows[own, j] = rng.choice(len(known), len(own), p=known / known.sum())
-        rows[:, self.numeric] = numbers
-        return rows, components
+                own[:, j] = rng.choice(len(known), len(own), p=known / known.sum())
+        order = rng.permutation(n)
+        return rows.take(order, axis=0), np.repeat(np.arange(len(counts)), counts)[order]
 
     def impute(self, X: Any) -> tuple[Floats, Floats]:
         """Fill each missing cell with its conditional mean, or its likeliest level.

@@ -25,6 +25,7 @@ class Regularizer:
     tolerance: float = 0.02  # nats a cell that "auto" gives up to stay nearer maximum likelihood
     least_share: float = 1e-9  # of the within-component variance; keeps repeated columns fittable
     least_rows: float = 0.0
+    floored: bool = True  # dequantized rows need no floor, which is costly to impose
     row_weight: float = 1.0  # what one observation weighs
 
     def objective(self, statistics: Statistics, structure: Structure) -> Objective:
@@ -50,7 +51,7 @@ class Regularizer:
             scatter=ridge if structure.diagonal else np.diag(ridge),
             scatter_rows=rows,
             levels={j: extra * self.row_weight for j, extra in columns.level_smoothing.items()},
-            floor=columns.floor if self.strength and columns.floor.any() else None,
+            floor=columns.floor if self.strength and self.floored and columns.floor.any() else None,
         )
         return self._with_prior(objective, self.prior, k) if self.prior else objective
 

@@ -17,7 +17,7 @@ from gmm.kernels.layout import TILE
 
 T = TypeVar("T")
 
-_BLOCK_WORK = 2**24  # multiply-adds, about a millisecond: enough to hide the hand-over
+_BLOCK_WORK = 2**25  # multiply-adds, a millisecond or two: enough to hide the hand-over
 _chosen: int | None = None
 _serial = ContextVar("serial", default=False)
 

@@ -1,5 +1,8 @@
 """The arithmetic of one tile without gaps: distances, responsibilities and moments."""
 
+from collections.abc import Callable
+from typing import Any
+
 from gmm.arrays import Floats, Integers
 from gmm.kernels.jit import inner
 from gmm.kernels.layout import padded
@@ -25,30 +28,37 @@ FARTHEST = -1e300  # the lowest log-density
 NEGLIGIBLE = 1e-14  # smaller responsibilities add nothing to the moments
 
 
-@inner
-def log_joint(
-    values: Floats, n: int, k: int, means: Floats, whiteners: Floats, offset: float, joint: Floats
-) -> None:
-    """joint[k] = offset - |whitener (x - mean)|² / 2, four rows of the triangle at a time."""
-    d = means.shape[1]
-    w = min(k, len(whiteners) - 1)
-    for t in range(0, n, WIDE):
-        distance = zeros_wide()
-        if whiteners.shape[1] == 1:
-            for j in range(d):
-                z = (load_wide(values, (j, t)) - means[k, j]) * whiteners[w, 0, j]
-                distance = fma(z, z, distance)
-        else:
-            for i in range(0, d, 4):
-                z0 = z1 = z2 = z3 = zeros_wide()
-                for j in range(min(i + 4, d)):
-                    x = load_wide(values, (j, t)) - means[k, j]
-                    z0 = fma(x, whiteners[w, i, j], z0)
-                    z1 = fma(x, whiteners[w, i + 1, j], z1)
-                    z2 = fma(x, whiteners[w, i + 2, j], z2)
-                    z3 = fma(x, whiteners[w, i + 3, j], z3)
-                distance = fma(z0, z0, fma(z1, z1, fma(z2, z2, fma(z3, z3, distance))))
-        store(joint, (k, t), larger(fma(distance, -0.5, offset), FARTHEST))
+def _log_joint(width: int, load: Any, zeros: Any) -> Callable[..., None]:
+    @inner
+    def log_joint(
+        values: Floats, n: int, k: int, means: Floats, roots: Floats, offset: float, joint: Floats
+    ) -> None:
+        """joint[k] = offset - |whitener (x - mean)|² / 2, four rows of the triangle at a time."""
+        d = means.shape[1]
+        w = min(k, len(roots) - 1)
+        for t in range(0, n, width):
+            distance = zeros()
+            if roots.shape[1] == 1:
+                for j in range(d):
+                    z = (load(values, (j, t)) - means[k, j]) * roots[w, 0, j]
+                    distance = fma(z, z, distance)
+            else:
+                for i in range(0, d, 4):
+                    z0 = z1 = z2 = z3 = zeros()
+                    for j in range(min(i + 4, d)):
+                        x = load(values, (j, t)) - means[k, j]
+                        z0 = fma(x, roots[w, i, j], z0)
+                        z1 = fma(x, roots[w, i + 1, j], z1)
+                        z2 = fma(x, roots[w, i + 2, j], z2)
+                        z3 = fma(x, roots[w, i + 3, j], z3)
+                    distance = fma(z0, z0, fma(z1, z1, fma(z2, z2, fma(z3, z3, distance))))
+            store(joint, (k, t), larger(fma(distance, -0.5, offset), FARTHEST))
+
+    return log_joint
+
+
+log_joint = _log_joint(WIDE, load_wide, zeros_wide)
+log_joint_of_few = _log_joint(NARROW, load, zeros)  # the same numbers, without the idle lanes
 
 
 @inner

@@ -12,7 +12,7 @@ import numpy as np
 
 from gmm.arrays import Floats, Integers
 from gmm.kernels.jit import inner
-from gmm.kernels.layout import padded
+from gmm.kernels.layout import Packed, padded
 from gmm.kernels.simd import NARROW, fma, larger, load, log, store, zeros
 
 
@@ -26,6 +26,13 @@ class Gaps(NamedTuple):
     variances: Floats  # (cells, K padded) conditional variances
     corrections: Floats  # (rows, K padded) log |2πC|^½
     block: Floats  # (most cells in a row + 1, the same, NARROW) room for one C and one vector
+
+
+@inner
+def no_gaps(model: Packed) -> Gaps:
+    """Empty views, which cost no allocation."""
+    index, table = model.columns[:0], model.means[:0]
+    return Gaps(index, index, index, table, table, table, model.whiteners)
 
 
 @inner

@@ -9,9 +9,10 @@ import numpy as np
 
 from gmm.arrays import Floats, Integers
 from gmm.kernels import dense
-from gmm.kernels.gaps import Gaps, add_uncertainty, condition, fill, find_gaps
+from gmm.kernels.gaps import Gaps, add_uncertainty, condition, fill, find_gaps, no_gaps
 from gmm.kernels.jit import entry, floats, inner
 from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, Tile, new_tile, padded, scratch
+from gmm.kernels.simd import NARROW
 
 INFINITE = -1
 NEEDS_PRECISIONS = -2
@@ -21,11 +22,15 @@ ROWS = floats(2, "A")
 @inner
 def transpose(rows: Floats, columns: Integers, values: Floats) -> int:
     """Copy the numeric columns into the tile. Returns the number of NaNs, or INFINITE."""
+    last = len(values) - 1
+    for a in range(0, len(values), 4):  # neighbouring columns share a cache line
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        ja, jb, jc, jd = columns[a], columns[b], columns[c], columns[d]
+        for t in range(len(rows)):
+            values[a, t], values[b, t] = rows[t, ja], rows[t, jb]
+            values[c, t], values[d, t] = rows[t, jc], rows[t, jd]
     missing = 0
     for j in range(len(values)):
-        column = columns[j]
-        for t in range(len(rows)):
-            values[j, t] = rows[t, column]
         unusual = 0
         for t in range(len(rows)):
             unusual += not abs(values[j, t]) <= LIMIT
@@ -56,17 +61,21 @@ def find_levels(rows: Floats, columns: Integers, d: int) -> Integers:
 def expect(rows: Floats, model: Packed, tile: Tile) -> tuple[int, Gaps, Integers]:
     """Leave the responsibilities and log-densities of at most TILE rows in `tile.joint`."""
     n, (n_components, d) = len(rows), model.means.shape
-    values, joint, log_levels = tile.values, tile.joint, model.log_levels
-    missing = transpose(rows, model.columns, values)
-    gaps = find_gaps(values, n if missing > 0 else 0, max(missing, 0), n_components)
-    levels = find_levels(rows, model.columns, d)
-    if missing < 0 or (missing and not model.precisions.size):
+    (values, joint), (columns, means, whiteners, offsets, log_levels, precisions) = tile, model
+    missing = transpose(rows, columns, values)
+    gaps = find_gaps(values, n, missing, n_components) if missing > 0 else no_gaps(model)
+    levels = find_levels(rows, columns, d)
+    if missing < 0 or (missing and not precisions.size):
         return missing if missing < 0 else NEEDS_PRECISIONS, gaps, levels
     if missing:
-        condition(values, n, model.means, model.precisions, gaps)
+        condition(values, n, means, precisions, gaps)
     for k in range(n_components):
-        fill(values, k, gaps.rows, gaps.columns, gaps.means)
-        dense.log_joint(values, n, k, model.means, model.whiteners, model.offsets[k], joint)
+        if missing:
+            fill(values, k, gaps.rows, gaps.columns, gaps.means)
+        if n > NARROW:
+            dense.log_joint(values, n, k, means, whiteners, offsets[k], joint)
+        else:
+            dense.log_joint_of_few(values, n, k, means, whiteners, offsets[k], joint)
         for t in range(len(gaps.corrections)):
             joint[k, t] += gaps.corrections[t, k]
     for i in range(levels.shape[1]):

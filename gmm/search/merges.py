@@ -10,13 +10,14 @@ from gmm.statistics import Statistics
 _NEIGHBOURS = 2  # by overlap, and as many by distance
 
 
-def cheapest(
-    mixture: Mixture, statistics: Statistics, shares: Floats, weights: Floats, bonus: Floats, n: int
-) -> list[tuple[int, int]]:
-    """Up to n disjoint pairs. Being rid of component k is worth `bonus[k]` nats.
+def priced(
+    mixture: Mixture, statistics: Statistics, shares: Floats, weights: Floats, bonus: Floats
+) -> list[tuple[float, int, int]]:
+    """The cost and members of each promising pair, cheapest first.
 
     The cost is what EM's lower bound loses when the pair's responsibilities are added: a wider
-    component, less the mixing weights' entropy, plus the entropy of the pair's overlap.
+    component, less the mixing weights' entropy, plus the entropy of the pair's overlap. Being
+    rid of component k is worth `bonus[k]`.
     """
     members = [np.flatnonzero(line) for line in np.ascontiguousarray((shares > 1e-3).T)]
     overlaps = np.array([shares[rows, k] @ shares[rows] for k, rows in enumerate(members)])
@@ -38,20 +39,25 @@ def cheapest(
         rows = members[a[pair]]
         costs[pair] += _mixing(shares[rows, a[pair]], shares[rows, b[pair]]) @ weights[rows]
     costs = np.nan_to_num(costs - np.maximum(bonus[a], bonus[b]), nan=np.inf)
+    return sorted(zip(costs.tolist(), a.tolist(), b.tolist(), strict=True))
 
-    # A pair that touches a chosen one needs a new cost, and may be cheaper than those after it.
+
+def disjoint(offers: list[tuple[float, int, int]], n: int) -> list[tuple[int, int]]:
+    """Up to n pairs that can be merged at once.
+
+    A pair that touches a chosen one needs a new cost, and may be cheaper than those after it.
+    """
     pairs: list[tuple[int, int]] = []
     taken: set[int] = set()
     passed_over = np.inf
-    for pair in np.argsort(costs, kind="stable"):
-        two = int(a[pair]), int(b[pair])
-        if len(pairs) == n or costs[pair] > passed_over + abs(passed_over):
+    for cost, a, b in offers:
+        if len(pairs) == n or cost > passed_over + abs(passed_over):
             break
-        if taken.isdisjoint(two):
-            pairs.append(two)
-            taken.update(two)
+        if taken.isdisjoint((a, b)):
+            pairs.append((a, b))
+            taken.update((a, b))
         else:
-            passed_over = min(passed_over, costs[pair])
+            passed_over = min(passed_over, cost)
     return pairs
 
 

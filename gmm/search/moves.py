@@ -47,7 +47,7 @@ class Search:
     def resized(self, state: State, k: int) -> State:
         """Grow or shrink to k components. A round splits only the most promising ones."""
         while (size := state.mixture.n_components) < k:
-            state = self._grown(state, min(k - size, max(1, size * 4 // 5)))
+            state = self._grown(state, self._splits(state), min(k - size, max(1, size * 4 // 5)))
         while (size := state.mixture.n_components) > k:
             state = self._shrunk(state, size - k)
         return state
@@ -60,8 +60,11 @@ class Search:
         k, rounds = state.mixture.n_components, 0
         worthwhile = 1 + 2e-4 * self.rows.size[1]
         while k > 1 and patience > 0:
-            rival = self.resized(self._grown(state, math.ceil(k / (2, 3, 6)[rounds % 3])), k)
-            rival = self.settle(rival.statistics)
+            splits = self._splits(state)
+            if self._merges(state)[0][0] > 4 * max(worthwhile, *(gain for gain, _ in splits)):
+                break  # no component can be spared for what any split would gain
+            grown = self._grown(state, splits, math.ceil(k / (2, 3, 6)[rounds % 3]))
+            rival = self.settle(self.resized(grown, k).statistics)
             gain, rounds = self.merit(rival) - self.merit(state), rounds + 1
             state = rival if gain > 0 else state
             if gain < worthwhile:
@@ -106,8 +109,13 @@ class Search:
         about = about or self.regularizer.columns.independent(self.structure)
         return Statistics.stack([rows[labels == part].statistics(about) for part in range(k)])
 
-    def _grown(self, state: State, n: int) -> State:
-        """Split the n components that gain most by it."""
+    def _grown(self, state: State, splits: list[tuple[float, Statistics]], n: int) -> State:
+        """Make the n splits that gain most."""
+        chosen = set(np.argsort([-gain for gain, _ in splits], kind="stable")[:n].tolist())
+        parts = [two if k in chosen else state.statistics[[k]] for k, (_, two) in enumerate(splits)]
+        return self.settle(Statistics.stack(parts), steps=8, tol=2e-3)
+
+    def _splits(self, state: State) -> list[tuple[float, Statistics]]:
         mixture, statistics = state.mixture, state.statistics
         _, shares, n_missing = mixture.evaluate(self.rows.values)
         points = self._points
@@ -122,13 +130,10 @@ class Search:
         points = points / np.concatenate([within, np.ones(points.shape[1] - len(within))])
         members = [np.flatnonzero(owners == k)[:_ROWS_A_SPLIT] for k in range(mixture.n_components)]
         least = self._least_rows(mixture.n_components + 1)
-        trials = [
+        return [
             self._split(statistics[[k]], self.rows[own], points[own], least, objective)
             for k, own in enumerate(members)
         ]
-        chosen = set(np.argsort([-gain for gain, _ in trials], kind="stable")[:n].tolist())
-        parts = [halves if k in chosen else statistics[[k]] for k, (_, halves) in enumerate(trials)]
-        return self.settle(Statistics.stack(parts), steps=8, tol=2e-3)
 
     def _split(
         self, whole: Statistics, rows: Rows, points: Floats, least: float, objective: Objective
@@ -154,11 +159,13 @@ class Search:
 
     def _shrunk(self, state: State, n: int) -> State:
         """Merge at least one pair, and at most n."""
-        rows, statistics = self.rows, state.statistics
-        shares = state.mixture.evaluate(rows.values)[1]
-        bonus = self._handicaps(statistics)
-        pairs = merges.cheapest(state.mixture, statistics, shares, rows.frequencies, bonus, n)
-        return self.settle(merges.merge(statistics, pairs), steps=3, tol=2e-3)
+        pairs = merges.disjoint(self._merges(state), n)
+        return self.settle(merges.merge(state.statistics, pairs), steps=3, tol=2e-3)
+
+    def _merges(self, state: State) -> list[tuple[float, int, int]]:
+        shares = state.mixture.evaluate(self.rows.values)[1]
+        bonus = self._handicaps(state.statistics)
+        return merges.priced(state.mixture, state.statistics, shares, self.rows.frequencies, bonus)
 
 
 def _handicaps(counts: Floats, least: float) -> Floats:

@@ -27,7 +27,7 @@ def test_the_objective_never_falls(seed, strength, prior, structure, accelerate)
         values = np.column_stack([values, values[:, 0] > 0, np.digitize(values[:, 1], [-1, 1])])
     names = gmm.Schema.unnamed(values.shape[1]).features
     rows = Rows(values, gmm.Schema(names, {"x4": "abc"} if strength else {}))
-    start = random_mixture(seed + 9, 3, 4 if strength else 3, structure).to_dict()
+    start = random_mixture(seed + 9, 3, 4 if strength else 3, structure, apart=0.5).to_dict()
     start = gmm.Mixture(**start | {"categories": {4: np.full((3, 4), 0.25)} if strength else {}})
     objective = Regularizer(Columns.of(rows), strength, prior).objective(
         rows.statistics(start), start.structure
