@@ -45,7 +45,8 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
         grid.add_column(plain(header), overflow="fold")
     for row in rows:
         grid.add_row(*map(plain, row))
-    out.print(grid)
+    # In a pipe a row stays on one line, for grep.
+    (out if out.is_terminal else Console(highlight=False, width=1000)).print(grid)
 
 
 def listing(items: Iterable[Mapping[str, Any]], as_json: bool, *keys: str) -> None:

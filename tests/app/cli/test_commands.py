@@ -19,7 +19,7 @@ NEW = "id,waiting,eruptions\n007,79,3.6\n=[bold]\x1b,120,1.8\n"
 @pytest.fixture
 def gmm(server):
     def run(*arguments, code=0, stdin=None, **environment):
-        environment = {"GMM_URL": server.url, "COLUMNS": "200", **environment}
+        environment = {"GMM_URL": server.url, **environment}
         result = CliRunner().invoke(cli, map(str, arguments), stdin, environment, False)
         assert result.exit_code == code, result.output
         return result

@@ -29,10 +29,10 @@ def test_a_models_life(server):
 
 def test_an_imported_export_scores_the_same(server, geyser):
     document = server.http.get("/v1/models/geyser/export").content
-    assert server.http.post("/v1/models/imported/import", content=document).status_code == 201
-    held = server.http.post("/v1/models/imported/import?promote=false", content=document)
+    assert server.http.post("/v1/models/reimported/import", content=document).status_code == 201
+    held = server.http.post("/v1/models/reimported/import?promote=false", content=document)
     assert held.json()["promoted"] is False
     expected = server.score("geyser", [[3.6, 79], [1, 99]])
-    assert server.score("imported", [[3.6, 79], [1, 99]]) == expected | {"model": "imported"}
-    problem(server.http.post("/v1/models/imported/import", json={"format": 1}), 422)
-    problem(server.http.post("/v1/models/imported/import?promot=false", content=document), 422)
+    assert server.score("reimported", [[3.6, 79], [1, 99]]) == expected | {"model": "reimported"}
+    problem(server.http.post("/v1/models/reimported/import", json={"format": 1}), 422)
+    problem(server.http.post("/v1/models/reimported/import?promot=false", content=document), 422)
