@@ -63,7 +63,7 @@ def train(
     screen = screening.against_gross(sample)
     tame = sample[screen.passes(sample.values)]
     if options.tol == "auto" and data.size[0] > 2000:  # no flag depends on less, and it is costly
-        options = options.model_copy(update={"tol": 1e-4})
+        options = options.model_copy(update={"tol": 1e-4 if data.size[0] < 100_000 else 2e-3})
     columns = Columns.of(tame, softness=1.5)
 
     def fitter_of(rows: Rows) -> Fitter:
