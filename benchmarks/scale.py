@@ -3,6 +3,7 @@
 python -m benchmarks.scale [ROWS]. The default, 50 million, needs 20 GB free in TMPDIR. Linux only.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -100,6 +101,7 @@ def main(n_rows=50_000_000):
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder), n_rows)
         for benchmark in streamed, distributed:
+            os.sync()  # or writing back the files takes part of a core
             for cells in benchmark(Path(folder), n_rows):
                 print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -142,7 +142,7 @@ def _drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     if any(series.dtype != pl.String and not series.has_nulls() for series in frame):
         return frame
     blank = pl.repeat(True, frame.height, eager=True)
-    for series in frame:
+    for series in sorted(frame, key=lambda series: series.dtype == pl.String):  # cheapest first
         text = series.dtype == pl.String
         blank &= (series.str.strip_chars() == "").fill_null(True) if text else series.is_null()
         if not blank.any():
