@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from gmm.arrays import Floats, Integers
+from gmm.arrays import Flags, Floats, Integers
 from gmm.errors import OptionError
 from gmm.rows import Rows
 
@@ -63,8 +63,12 @@ class Summary:
         )
 
 
-def summarize(rows: Rows) -> list[Summary]:
-    return [
-        Summary.of(cells, rows.frequencies, name in rows.schema.levels)
-        for name, cells in zip(rows.schema.features, rows.values.T, strict=True)
-    ]
+def summarize(rows: Rows, normal: Flags) -> list[Summary]:
+    """Of the normal rows, except for a column whose only values are in the others."""
+    summaries = []
+    for name, cells in zip(rows.schema.features, rows.values.T, strict=True):
+        used = normal | np.isnan(cells[normal]).all()
+        summaries.append(
+            Summary.of(cells[used], rows.frequencies[used], name in rows.schema.levels)
+        )
+    return summaries

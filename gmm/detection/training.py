@@ -98,7 +98,7 @@ def train(
         set_aside=set_aside,
         warnings=_warnings(fitter, fit, calibration, set_aside, options),
     )
-    return fit.mixture, stretch, calibration, summarize(raw[normal]), report
+    return fit.mixture, stretch, calibration, summarize(raw, normal), report
 
 
 def _decontaminate(fitter: Fitter, bound: float) -> tuple[Panel, Panel]:

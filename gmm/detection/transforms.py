@@ -133,7 +133,7 @@ def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
     trim = 0 if forced else max(1, size // 200)
     bulk = x[trim : size - trim]
     spread = bulk.std()
-    if not spread > 1e-100:
+    if not spread > 1e-100 + 1e-14 * abs(bulk).max():
         return None
     skew = (((bulk - bulk.mean()) / spread) ** 3).mean()
     if not forced and (abs(skew) < _STRONG_SKEW or len(cells) < 20):

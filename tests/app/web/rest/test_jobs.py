@@ -29,7 +29,9 @@ def test_a_job_that_is_still_going_can_be_followed(server):
 
 def test_a_job_can_be_cancelled(server):
     endless = ROWS | {"tol": 0, "max_iter": 900_000, "n_components": 20, "accelerate": False}
-    location = server.http.post("/v1/models/unending/train?wait=0", json=endless).headers["location"]
+    location = server.http.post("/v1/models/unending/train?wait=0", json=endless).headers[
+        "location"
+    ]
     assert server.http.delete(location).json()["status"] == "cancelled"
 
 
