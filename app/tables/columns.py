@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,9 +107,9 @@ def default_names(width: int) -> list[str]:
     return [f"x{position}" for position in range(width)]
 
 
-def stack(columns: Sequence[Floats]) -> Floats:
-    """The columns as one row-major matrix, filled in blocks that fit the cache."""
-    matrix = np.empty((len(columns[0]), len(columns)))
+def stack(columns: Sequence[Floats], order: Literal["C", "F"] = "C") -> Floats:
+    """The columns as one matrix, filled in blocks that fit the cache."""
+    matrix = np.empty((len(columns[0]), len(columns)), order=order)
     for start in range(0, len(matrix), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         for at, column in enumerate(columns):

@@ -1,7 +1,7 @@
 """A table's columns matched to a model's features, as the matrix that the model takes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -62,13 +62,13 @@ def locate(wanted: str | Sequence[str] | None, names: Sequence[str]) -> list[int
     return Schema(tuple(dict.fromkeys(wanted))).locate(names) if wanted else []
 
 
-def encode(columns: Sequence[Column], schema: Schema) -> Floats:
+def encode(columns: Sequence[Column], schema: Schema, order: Literal["C", "F"] = "C") -> Floats:
     """The matrix of `columns`, which stand in the order of the schema."""
     if not len(columns[0]):
         raise DataError("there are no rows")
     levels = [schema.levels.get(feature) for feature in schema.features]
     pairs = zip(columns, levels, strict=True)
-    return stack([x.numbers if known is None else to_codes(x, known) for x, known in pairs])
+    return stack([x.numbers if known is None else to_codes(x, known) for x, known in pairs], order)
 
 
 def to_codes(column: Column, levels: Sequence[str]) -> Floats:

@@ -103,7 +103,7 @@ def prepare(table: Table, options: TableOptions, sample_weight: Any) -> Training
         raise DataError(f"no column is a feature: {reasons}. Name those to use in features")
     levels = {names[at]: _levels(columns[at]) for at in used if roles[at] == Role.CATEGORY}
     schema = Schema(tuple(names[at] for at in used), levels)
-    points = encode([columns[at] for at in used], schema)
+    points = encode([columns[at] for at in used], schema, "F")  # no transpose: EM takes any layout
     weights = read_weights(
         [columns[at] for at in given["weight_column"]], sample_weight, len(points)
     )
