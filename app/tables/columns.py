@@ -47,7 +47,8 @@ class Column:
             cells = [cell for cell in self.to_list() if not is_gap(cell)]
         return cells[:: len(cells) // SAMPLE_SIZE + 1]
 
-    def count_distinct(self) -> int:
+    @cached_property
+    def n_distinct(self) -> int:
         if self.is_numeric():
             return len(np.unique(self.numbers))
         return len(set(map(repr, self.to_list())))

@@ -36,12 +36,10 @@ class CsvTable:
         frame = self._frame(names, floats)
         if self._ends_in_totals(frame):
             frame = frame.head(-1)
-        # One pass on all threads joins the chunks and turns nulls to NaN.
-        typed = frame.select(pl.col(pl.Float64))
-        arrays = dict(zip(typed.columns, typed.to_numpy(order="fortran").T, strict=True))
+        # In one chunk and without nulls, NumPy needs no copy of a column.
+        frame = frame.with_columns(frame.select(pl.col(pl.Float64)).rechunk().fill_null(np.nan))
         for at in wanted:
-            series = pl.Series(str(at), arrays[str(at)]) if str(at) in arrays else frame[str(at)]
-            yield SeriesColumn(names[at], series, self.dialect.decimal)
+            yield SeriesColumn(names[at], frame[str(at)], self.dialect.decimal)
 
     def _frame(self, names: Sequence[str], floats: dict[int, str]) -> pl.DataFrame:
         """Read the fastest way that works: with typed columns, as text, or tidied line by line."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ class SeriesColumn(Column):
     def to_list(self) -> list[Any]:
         return self.cells.to_list()
 
-    def count_distinct(self) -> int:
+    @cached_property
+    def n_distinct(self) -> int:
         """An estimate, where most of very many cells differ: exact counting would take long."""
         rough: Any = self.cells.approx_n_unique()
         return int(rough) if rough > max(10_000, len(self) / 2) else self.cells.n_unique()

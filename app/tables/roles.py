@@ -149,7 +149,7 @@ def _role_of_text(column: Column) -> Role:
     if 2 * sum(bool(_TIME_TEXT.match(cell)) for cell in cells) > len(cells):
         return Role.TIMESTAMP
     numbered = all(re.fullmatch(r"[^\d\s]+\d+", cell) for cell in cells)  # C17, user-203
-    distinct, n = column.count_distinct(), len(column)
+    distinct, n = column.n_distinct, len(column)
     if distinct <= min(20 if numbered else FEW_LEVELS, max(n // 2, min(n - 1, 10), 2)):
         return Role.CATEGORY
     return (

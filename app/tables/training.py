@@ -159,7 +159,7 @@ def _levels(column: Column) -> tuple[str, ...]:
 
 
 def count_labels(column: Column) -> dict[str, int]:
-    check_count(column.name, column.count_distinct())
+    check_count(column.name, column.n_distinct)
     labels, positions = column.labels
     return dict(zip(labels, np.bincount(positions).tolist(), strict=True))
 
@@ -209,5 +209,5 @@ def _repeats(identifiers: list[Column]) -> list[str]:
         f"column {column.name!r} is left out, but its {count} values repeat over {len(column)} "
         "rows. If those rows are related, set group_column, or too many new rows will be flagged"
         for column in identifiers
-        if 2 < (count := column.count_distinct()) <= len(column) / _MANY_REPEATS
+        if 2 < (count := column.n_distinct) <= len(column) / _MANY_REPEATS
     ]
