@@ -37,7 +37,7 @@ class Panel:
 
 
 def convene(fitter: Fitter, contamination: float) -> Panel:
-    """A panel that fails twice the contamination, since its ranking is rough."""
+    """A panel that fails three times the contamination, since its ranking is rough."""
     rows, rng = fitter.sample, fitter.rng
     members = []
     for i, k in enumerate(_PANEL):
@@ -48,7 +48,7 @@ def convene(fitter: Fitter, contamination: float) -> Panel:
         k = min(k, max(2, len(some) // 10), fitter.count_distinct(some))
         members.append(Marginals(_heavy_part(search.started("k-means++", k, race=1).mixture)))
     levels, weights = _mean_level(members, rows.values), rows.frequencies
-    share = min(2 * contamination, (contamination + 0.5) / 2)
+    share = min(3 * contamination, (contamination + 0.5) / 2)
 
     # A cluster above the bound is normal, however diffuse, and must keep most of its rows.
     clusters = fitter.survey(rows[: 2 * _PANEL_ROWS], most=min(8, int(1 / contamination)))

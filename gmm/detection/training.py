@@ -104,11 +104,23 @@ def train(
 def _decontaminate(fitter: Fitter, bound: float) -> tuple[Panel, Panel]:
     """The panels that admit rows to fitting and to calibration."""
     strict = contamination.convene(fitter, bound)
-    core = fitter.survey(fitter.sample[strict.passes(fitter.sample.values)][:8192], most=12)
-    held_out, _ = _cross_fit(fitter, core, fitter.sample, [strict])
-    verdict = contamination.judge(core, held_out, bound)
+    verdict = _verdict(fitter, strict, bound)
     # Trimming biases a fit, so it is undone where the rows that it would let back in look normal.
-    return verdict.panel if verdict.explains_tail else strict, verdict.panel
+    if verdict.explains_tail:
+        return verdict.panel, verdict.panel
+    # In few columns, the cut's sharp edge can take components of its own and hide that they do.
+    second = _verdict(fitter, verdict.panel, bound)
+    before, after = verdict.panel.clusters, second.panel.clusters
+    simpler = after.n_components <= before.n_components and after.weights.min() > bound
+    if simpler and second.explains_tail:
+        return second.panel, second.panel
+    return strict, verdict.panel
+
+
+def _verdict(fitter: Fitter, admitted: Panel, bound: float) -> contamination.Verdict:
+    core = fitter.survey(fitter.sample[admitted.passes(fitter.sample.values)][:8192], most=12)
+    held_out, _ = _cross_fit(fitter, core, fitter.sample, [admitted])
+    return contamination.judge(core, held_out, bound)
 
 
 def _cross_fit(

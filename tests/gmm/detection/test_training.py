@@ -93,3 +93,8 @@ def test_copies_and_weights_add_no_components():
     weights = np.random.default_rng(0).integers(1, 20, 400)
     assert Detector.fit(two_blobs().repeat(5, axis=0)).mixture.n_components == 2
     assert Detector.fit(two_blobs(), weights).mixture.n_components == 2
+
+
+def test_a_contamination_bound_does_not_narrow_one_clean_column():
+    detector = Detector.fit(two_blobs(1000, 1), contamination=0.1)
+    assert_allclose(detector.mixture.variances, np.ones((2, 1)), atol=0.15)
