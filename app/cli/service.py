@@ -38,9 +38,11 @@ def backup(folder: str) -> None:
 
 
 def restore(folder: str) -> None:
-    """Restore the backup in FOLDER to an empty store."""
+    """Add the models in the backup FOLDER that the store lacks. Others stay as they are."""
     from app.settings import Settings
     from app.usecases.backup import restore
 
     with reported():
-        print(f"Restored {restore(Settings(), folder)} versions from {folder}")
+        count = restore(Settings(), folder)
+    why = "" if count else ": the store has a model of each name already"
+    print(f"Restored {count} versions from {folder}{why}")

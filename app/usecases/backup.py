@@ -20,12 +20,12 @@ def back_up(settings: Settings, destination: str) -> int:
     files = open_files(destination)
     if files.folders():
         raise InvalidError(f"{destination} is not empty")
+    if not Shelf(open_files(settings.models_dir)).names():
+        raise InvalidError(f"there are no models in {settings.models_dir} (GMM_MODELS_DIR)")
     with closing(Store(settings)) as store:
         recover(store)
-        return sum(
-            _copy(store.manifest(model), store.shelf, Shelf(files))
-            for model in store.catalogue.changed_since(0)
-        )
+        manifests = map(store.manifest, store.catalogue.changed_since(0))
+        return _count([_copy(manifest, store.shelf, Shelf(files)) for manifest in manifests])
 
 
 def restore(settings: Settings, source: str) -> int:
@@ -34,16 +34,16 @@ def restore(settings: Settings, source: str) -> int:
     manifests = [manifest for name in backup.names() if (manifest := backup.read_manifest(name))]
     if not manifests:
         raise InvalidError(f"{source} holds no backup")
-    restored = 0
+    copies = []
     with closing(Store(settings)) as store:
         recover(store)
         for manifest in manifests:
             saved, current = manifest.model, store.catalogue.model(manifest.model.name)
             if not current.versions:
                 saved.last_version = max(saved.last_version, current.last_version)
-                restored += _copy(manifest, backup, store.shelf)
+                copies.append(_copy(manifest, backup, store.shelf))
                 _adopt(store, saved.name)
-    return restored
+    return _count(copies)
 
 
 def recover(store: Store) -> None:
@@ -53,16 +53,27 @@ def recover(store: Store) -> None:
         _adopt(store, name)
 
 
-def _copy(manifest: Manifest, source: Shelf, destination: Shelf) -> int:
-    model, copied = manifest.model, 0
+def _copy(manifest: Manifest, source: Shelf, destination: Shelf) -> dict[str, bool]:
+    """For each version, whether it was whole."""
+    model, copied = manifest.model, {}
     for version, expected in model.versions.items():
         try:
             destination.write(model.name, version, source.read(model.name, version, expected))
-            copied += 1
-        except DamagedModelError as error:  # no reason to go without all the others
-            logger.error(str(error))
+            copied[f"{model.name}@{version}"] = True
+        except DamagedModelError:  # no reason to go without all the others
+            copied[f"{model.name}@{version}"] = False
     destination.write_manifest(manifest)
     return copied
+
+
+def _count(copies: list[dict[str, bool]]) -> int:
+    total = sum(map(len, copies))
+    if damaged := [ref for copied in copies for ref, whole in copied.items() if not whole]:
+        raise DamagedModelError(
+            f"copied {total - len(damaged)} of {total} versions; "
+            f"damaged or missing: {', '.join(damaged)}"
+        )
+    return total
 
 
 def _adopt(store: Store, name: str) -> None:

@@ -110,3 +110,18 @@ def test_a_damaged_file_is_named_and_takes_no_traffic(folder, before, damage, lo
             service.versions.set_alias("m", "live", 1)
         assert service.versions.get("m").version == 2
         service.versions.delete("m@1")
+
+
+def test_a_backup_of_nothing_fails_and_creates_no_store(tmp_path, folder):
+    with pytest.raises(InvalidError, match="no models"):
+        back_up(settings(folder), str(tmp_path / "backup"))
+    assert not folder.exists()
+
+
+def test_an_incomplete_backup_or_restore_copies_the_rest_and_fails(tmp_path, folder, before):
+    (folder / "m/2.joblib").write_bytes(b"damaged")
+    with pytest.raises(DamagedModelError, match=r"copied 2 of 3 versions.*m@2"):
+        back_up(settings(folder), str(tmp_path / "backup"))
+    with pytest.raises(DamagedModelError, match="m@2"):
+        restore(settings(tmp_path / "new"), str(tmp_path / "backup"))
+    assert sorted(file.stem for file in tmp_path.glob("new/m/*.joblib")) == ["1", "3"]
