@@ -67,7 +67,7 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
     splits = {mark: _split(text, mark) for mark in candidates}
     delimiter = max(splits, key=lambda mark: _agreement(splits[mark]))
     if not options.delimiter and not _agreement(splits[delimiter]):
-        delimiter = ","
+        delimiter = " " if _is_spaced(_split(text, " ")) else ","
     if not (lines := splits.get(delimiter) or _split(text, delimiter)):
         raise DataError("there are no rows: the CSV is empty")
 
@@ -129,6 +129,21 @@ def _mode(counts: list[int]) -> int:
 def _agreement(lines: list[_Line]) -> int:
     """How many lines split into the same number of cells, two or more."""
     return max(Counter(len(x.cells) for x in lines if len(x.cells) > 1).values(), default=0)
+
+
+def _is_spaced(lines: list[_Line]) -> bool:
+    """Whether spaces separate numbers, in a file that has no other delimiter."""
+    rows = [line.cells for line in lines[1:]]
+    if not rows or _agreement(lines) < len(lines):
+        return False
+    if not all(readings(cell) or is_gap(cell) for row in rows for cell in row):
+        return False
+    if all(readings(" ".join(row)) for row in rows):
+        raise DataError(
+            f"{' '.join(rows[0])!r} may be one number or several; "
+            "set the option delimiter to ',' for one, or to ' ' for several"
+        )
+    return True
 
 
 def _find_header(lines: list[_Line], width: int) -> _Line | None:

@@ -34,10 +34,16 @@ _CODE_NAME = re.compile(
     r"|user|customer|client|account|order|session|invoice|serial|sku|card|device"
 )
 _WORDS_IN_ID = ("aid", "bid", "mid", "grid", "acid", "lipid", "fluid", "liquid", "solid")
-_DATE_NAME = re.compile(r".*(date|\bwhen|\bday|timestamp|created|updated).*")
+_DATE_NAME = re.compile(r".*(date|\bwhen|(?<!per )\bday|timestamp|created|updated).*")
 _TIME_NAME = re.compile(rf"{_DATE_NAME.pattern}|.*(time|epoch|\bts\b|\bat$).*")
+_NO_TIME_NAME = re.compile(
+    r".*\b(bytes|size|amount|price|revenue|cost|count|population|version|firmware)"
+)
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = (  # and the rest of its name in western European languages
+    "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    "(r?uar[yi]?|vier|ch|s|ts|zo|ile?|[eiy]o?|ust[ius]*|t|t?[eo]m?b(er|re))?"
+)
 _TIME_TEXT = re.compile(
     rf"\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b|(19|20)\d\d(-\d\d|.?[qw]\d+)$"
     rf"|\d\d?:\d\d|\d{{8}}t\d|([a-z]+,? )?(\d\d?[ -]?{_MONTH}|{_MONTH})[ .,-]*\d\d?\d?\d?\b",
@@ -57,7 +63,7 @@ def guess(column: Column) -> Role:
         return Role.IDENTIFIER
     if holds_numbers(column):
         return _role_of_numbers(name, column.numbers)
-    return _role_of_text(column)
+    return _role_of_text(name, column)
 
 
 def holds_numbers(column: Column) -> bool:
@@ -107,7 +113,7 @@ def _role_of_numbers(name: str, values: Floats) -> Role:
     if not could_be_time and (head % 1 > 0).any():
         return Role.NUMBER
     values = values[~np.isnan(values)]
-    if _is_time(name, values):
+    if not _NO_TIME_NAME.fullmatch(name) and _is_time(name, values):
         return Role.TIMESTAMP
     return _role_of_whole_numbers(name, values) if (values == values.round()).all() else Role.NUMBER
 
@@ -141,12 +147,13 @@ def _is_sorted(values: Floats) -> bool:
     return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
 
 
-def _role_of_text(column: Column) -> Role:
+def _role_of_text(name: str, column: Column) -> Role:
     sample: list[Any] = column.sample()
     cells = [str(x).strip() for x in sample if type(x) in (str, int, float, bool)]
     if 2 * len(cells) < len(sample):
         return Role.NESTED
-    if 2 * sum(bool(_TIME_TEXT.match(cell)) for cell in cells) > len(cells):
+    times = sum(bool(_TIME_TEXT.match(cell)) for cell in cells)
+    if 2 * times > len(cells) and not _NO_TIME_NAME.fullmatch(name):
         return Role.TIMESTAMP
     numbered = all(re.fullmatch(r"[^\d\s]+\d+", cell) for cell in cells)  # C17, user-203
     distinct, n = column.n_distinct, len(column)

@@ -218,3 +218,10 @@ def test_short_and_long_files_of_plain_numbers_read_alike(end):
     for bad in ("", "1,2],[3,4", "1,true", "1,1e999", "1,2,3", "1,2,3\n4"):
         with pytest.raises(DataError, match=r"row 0|no rows"):
             upload(f"size,count{end}{bad}").rows(SCHEMA)
+
+
+def test_spaces_between_numbers_separate_them_unless_they_may_mark_thousands():
+    assert_array_equal(upload("a b\n3.6 79\n1.8 54\n").training().points, [[3.6, 79], [1.8, 54]])
+    with pytest.raises(DataError, match="one number or several"):
+        upload("a b\n50 471\n52 468\n").training()
+    assert upload("amount\n50 471\n52 468\n").training().points.tolist() == [[50471], [52468]]

@@ -27,6 +27,8 @@ ROLES = {
         "revenue": rng.integers(7 * 10**8, 2 * 10**9, N),
         "paid": rng.integers(10_000, 90_000, N),
         "bid": rng.integers(10_000, 90_000, N),
+        "visits_per_day": rng.normal(43_000, 900, N).round(),
+        "memory_bytes": rng.normal(1.8e9, 2e7, N).astype(int),
         "turnover": rng.normal(1.2e9, 3e7, N).astype(int),
         "atomic_number": rng.integers(1, 100, N),
         "response_time": rng.integers(33_000, 50_000, N),
@@ -35,6 +37,8 @@ ROLES = {
         "constant": np.ones(N),
     },
     "categorical": {
+        "tariff": draw("Market 1", "Marine 3", "Decoder 2"),
+        "app_version": draw("1.2.10", "2.0.12"),
         "colour": draw("red", "green", "blue"),
         "network": draw("3G", "4G", "5G"),
         "age_band": draw("18-25", "26-35", "36-45", "46-55", "56-65", "66-75"),
