@@ -10,16 +10,23 @@ _MOST_PIECES = 16_384
 
 
 def shuffled(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:
-    """The rows in a random order that depends on their values, not on how they arrived.
-
-    A weighted row that stands for many ordinary ones, as in a histogram, is written out as many.
-    """
-    if rows.weights is not None:
-        everyone = np.arange(len(rows))
-        pieces = np.ceil(rows.weights / max(1, rows.size[1] / _MOST_PIECES)).astype(int)
-        pieces[~_ordinary(rows, columns, everyone, rows.weights)] = 1
-        rows = rows.weighted(rows.weights / pieces)[np.repeat(everyone, pieces)]
+    """The rows in a random order that depends on their values, not on how they arrived."""
+    rows = written_out(rows, columns)[0]
     return rows[np.argsort(_keys(rows, columns), kind="stable")[rng.permutation(len(rows))]]
+
+
+def written_out(rows: Rows, columns: Columns) -> tuple[Rows, Integers]:
+    """Repeat each weighted row that stands for many ordinary ones, as in a histogram.
+
+    Returns the new rows, and the old row that each came from.
+    """
+    everyone = np.arange(len(rows))
+    if rows.weights is None:
+        return rows, everyone
+    pieces = np.ceil(rows.weights / max(1, rows.size[1] / _MOST_PIECES)).astype(int)
+    pieces[~_ordinary(rows, columns, everyone, rows.weights)] = 1
+    origins = np.repeat(everyone, pieces)
+    return rows.weighted(rows.weights / pieces)[origins], origins
 
 
 def count_distinct(rows: Rows, columns: Columns) -> int:

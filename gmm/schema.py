@@ -1,6 +1,7 @@
 """Named columns, and the conversion of callers' rows to the matrix that the package works on."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -97,9 +98,24 @@ class Schema:
     def _encode_column(self, feature: str, column: Any) -> Floats:
         if feature not in self.levels:
             return as_matrix(np.asarray(column)[:, None], [feature])[:, 0].astype(np.float64)
-        codes = {level: code for code, level in enumerate(self.levels[feature])}
         texts = frames.texts(column)
-        return np.array([np.nan if t is None else codes.get(t, len(codes)) for t in texts], float)
+        codes = level_codes({text for text in texts if text is not None}, self.levels[feature])
+        return np.array([np.nan if text is None else codes[text] for text in texts], float)
+
+
+def level_codes(labels: Iterable[str], levels: Sequence[str]) -> dict[str, int]:
+    """Each label's position in `levels`, exactly or else as `fold` has it; their count if new."""
+    exact = {level: code for code, level in enumerate(levels)}
+    codes = {label: exact.get(label, len(levels)) for label in labels}
+    if others := codes.keys() - exact.keys():
+        alike = {fold(level): code for level, code in exact.items()}
+        codes |= {label: alike.get(fold(label), len(levels)) for label in others}
+    return codes
+
+
+def fold(label: str) -> str:
+    """What "Phone", "PHONE" and "phone." have in common."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:

@@ -74,6 +74,8 @@ def _normalized(rows: Rows) -> Any:
     if not hasattr(rows, "__array__"):
         return list(rows)
     array = np.asarray(rows)
+    if array.dtype.names and array.dtype.hasobject:  # npy would need a pickle
+        return [dict(zip(array.dtype.names, row, strict=True)) for row in array.tolist()]
     return array if array.dtype.kind in "fiub" or array.dtype.names else array.tolist()
 
 

@@ -92,7 +92,7 @@ class Model(BaseModel):
         if aliases := self.aliases_of(version):
             raise ConflictError(
                 f"{self.name}@{version} is in use as {', '.join(aliases)}: move the alias first, "
-                "or delete the whole model with all=true"
+                "or delete the whole model with all=true (--all)"
             )
         del self.versions[version]
         self.trail = [earlier for earlier in self.trail if earlier != version]

@@ -106,11 +106,6 @@ def to_label(cell: Any) -> str:
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)\.0+", label)) else label
 
 
-def fold(label: str) -> str:
-    """What "Phone", "PHONE" and "phone." have in common."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-
-
 def gaps_among(labels: Collection[str]) -> frozenset[str]:
     """The labels that mean a missing value. Among codes such as US and DE, NA is a level."""
     others = set(labels) - GAPS

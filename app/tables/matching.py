@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from app.tables.cells import ABSENT, fault, fold, gaps_among, ragged, to_label
-from app.tables.columns import Column, Floats, Table, default_names, stack
+from app.tables.cells import ABSENT, fault, gaps_among, ragged, to_label
+from app.tables.columns import Column, Floats, Indices, Table, default_names, stack
 from app.tables.options import TableOptions
 from gmm.errors import DataError, OptionError
-from gmm.schema import Schema
+from gmm.schema import Schema, level_codes
 
 
 class Rows(NamedTuple):
@@ -17,22 +17,27 @@ class Rows(NamedTuple):
     ids: list[Any] | None = None
     sample_weight: Floats | None = None
     columns: Sequence[Column] = ()  # the features as sent, where one is categorical
+    groups: Indices | None = None
 
 
 def match(table: Table, schema: Schema, options: TableOptions, sample_weight: Any) -> Rows:
     names = column_names(table, options) or _positional_names(table, schema.features)
     positions = schema.locate(names)
-    id_at, weight_at = (locate(name, names) for name in (options.id_column, options.weight_column))
+    if used := [name for name in options.ignore if name in schema.features]:
+        raise OptionError(f"ignore: {used[0]!r} is a feature of the model; send it as missing")
+    special = (options.id_column, options.weight_column, options.group_column)
+    id_at, weight_at, group_at = (locate(name, names) for name in special)
     text = [
         at for at, name in zip(positions, schema.features, strict=True) if name in schema.levels
     ]
-    wanted = list(dict.fromkeys(positions + id_at + weight_at))
-    columns = dict(zip(wanted, table.columns(names, wanted, text + id_at), strict=True))
+    wanted = list(dict.fromkeys(positions + id_at + weight_at + group_at))
+    columns = dict(zip(wanted, table.columns(names, wanted, text + id_at + group_at), strict=True))
     features = [columns[at] for at in positions]
     points = encode(features, schema)
     weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
     ids = _ids(columns[id_at[0]]) if id_at else None
-    return Rows(points, ids, weights, features if schema.levels else ())
+    groups = read_groups(columns[group_at[0]]) if group_at else None
+    return Rows(points, ids, weights, features if schema.levels else (), groups)
 
 
 def column_names(table: Table, options: TableOptions) -> Sequence[str] | None:
@@ -79,10 +84,16 @@ def to_codes(column: Column, levels: Sequence[str]) -> Floats:
         codes.setdefault({"true": "1", "false": "0"}.get(label, label), code)  # in a numeric array
         codes[label] = code
     labels, positions = column.labels
-    if not codes.keys() >= set(labels):
-        alike = {fold(level): code for code, level in enumerate(levels)}
-        codes = {label: alike.get(fold(label), len(levels)) for label in labels} | codes
+    if others := set(labels) - codes.keys():
+        codes |= level_codes(others, levels)
     return np.array([codes[label] for label in labels], np.float64)[positions]
+
+
+def read_groups(column: Column) -> Indices:
+    """A number for each group. A row without a group is one of its own."""
+    labels, positions = column.labels
+    alone = np.isin(labels, list(gaps_among(labels)))[positions]
+    return np.where(alone, len(labels) + np.arange(len(column)), positions)
 
 
 def read_weights(columns: list[Column], sample_weight: Any, n_rows: int) -> Floats | None:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from app.tables.cells import fold, gaps_among
+from app.tables.cells import gaps_among
 from app.tables.columns import Column, Floats, Indices, Table, default_names
-from app.tables.matching import Rows, column_names, encode, locate, read_weights
+from app.tables.matching import Rows, column_names, encode, locate, read_groups, read_weights
 from app.tables.options import TableOptions
 from app.tables.roles import Role, guess, holds_numbers
 from gmm.errors import DataError, OptionError
-from gmm.schema import Schema
+from gmm.schema import Schema, fold
 
 MAX_LEVELS = 1000
 _MANY_REPEATS = 3  # rows to an identifier
@@ -108,7 +108,7 @@ def prepare(table: Table, options: TableOptions, sample_weight: Any) -> Training
         [columns[at] for at in given["weight_column"]], sample_weight, len(points)
     )
     if given["group_column"]:
-        groups = _groups(columns[given["group_column"][0]])
+        groups = read_groups(columns[given["group_column"][0]])
         return Training(points, schema, weights, groups, ignored, [])
     identifiers = [columns[at] for at in left_out if roles[at] in (Role.IDENTIFIER, Role.FREE_TEXT)]
     return Training(points, schema, weights, None, ignored, _repeats(identifiers))
@@ -194,13 +194,6 @@ def widen(schema: Schema, rows: Rows) -> Schema:
         levels[name] += _merge_spellings(new, counts)
         check_count(name, len(levels[name]))
     return Schema(schema.features, levels)
-
-
-def _groups(column: Column) -> Indices:
-    """A number for each group. A row without a group is one of its own."""
-    labels, positions = column.labels
-    alone = np.isin(labels, list(gaps_among(labels)))[positions]
-    return np.where(alone, len(labels) + np.arange(len(column)), positions)
 
 
 def _repeats(identifiers: list[Column]) -> list[str]:

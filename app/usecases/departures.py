@@ -4,6 +4,7 @@ import numpy as np
 
 import gmm
 from gmm.detection.summaries import Summary
+from gmm.schema import level_codes
 
 MOST = 0.5
 MUCH = 0.4  # under a half, so that the loss of one of two equal clusters is no close call
@@ -51,7 +52,9 @@ def lost_values(live: gmm.Detector, new: gmm.Detector) -> str | None:
                 f"but in {before.missing:.0%} of the live version's"
             )
         if name in new.schema.levels:
-            kept = np.isin(_levels(live, name, before), _levels(new, name, now))
+            levels = _levels(live, name, before)
+            codes = level_codes(levels, new.schema.levels[name])
+            kept = np.isin([codes[level] for level in levels], now.values)
         else:
             kept = np.clip(before.values, now.values[0], now.values[-1]) == before.values
         lost = np.diff(before.cumulative, prepend=0)[~kept].sum().item()

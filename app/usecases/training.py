@@ -7,7 +7,7 @@ import gmm
 from app import tables
 from app.settings import Settings
 from app.store.documents import Origin
-from app.store.names import Ref
+from app.store.names import LIVE, Ref
 from app.store.store import Store
 from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, check_work
 from app.usecases.rollout import Baseline, Candidate
@@ -81,10 +81,17 @@ def update(
     schema = upload.widened(base.schema)  # with the levels that are new in this batch
     rows = upload.rows(schema)
     detector = base.update(
-        rows.points, rows.sample_weight, options.forgetting, progress, schema=schema
+        rows.points,
+        rows.sample_weight,
+        options.forgetting,
+        progress,
+        schema=schema,
+        groups=rows.groups,
     )
 
     origin = Origin(updated_from=version, ignored_columns=base_origin.ignored_columns)
     candidate = Candidate(detector, origin, options.promote)
     candidate.review(Baseline.of(store, model), rows.points, rows.sample_weight)
+    if (live := model.aliases.get(LIVE, version)) != version:
+        candidate.objection = f"it builds on version {version}, but version {live} is live"
     return candidate

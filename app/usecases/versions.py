@@ -77,7 +77,8 @@ class Versions:
         name, target = Ref.parse(ref)
         if everything != (ref == name):
             raise InvalidError(
-                f"delete one version as {name}@3, or the whole model as {name} with all=true"
+                f"delete one version as {name}@3, "
+                f"or the whole model as {name} with all=true (--all)"
             )
         with self._editing(name) as edit:
             if everything:

@@ -159,13 +159,14 @@ class Detector:
         progress: Progress | None = None,
         *,
         schema: Schema | None = None,
+        groups: Any = None,
     ) -> "Detector":
         """A new version that has also learned X; the old rows lose `forgetting` of their weight.
 
         New levels are named by a DataFrame, or by a `schema` that lists them after the known ones.
         """
         schema = schema or with_levels_in(self.schema, X)
-        batch = Rows.of(X, schema, sample_weight)
+        batch = Rows.of(X, schema, sample_weight, groups)
         with threads.serial_blas():
             return update(widened(self, schema), batch, forgetting, progress or no_progress)
 

@@ -8,7 +8,7 @@ import numpy as np
 from gmm import frames
 from gmm.errors import DataError
 from gmm.mixture import Mixture
-from gmm.schema import Schema
+from gmm.schema import Schema, level_codes
 
 if TYPE_CHECKING:
     from gmm.detection.detector import Detector
@@ -22,7 +22,8 @@ def with_levels_in(schema: Schema, X: Any) -> Schema:
     for feature, position in zip(schema.features, schema.locate(columns), strict=True):
         if (known := schema.levels.get(feature)) is not None:
             texts = {text for text in frames.texts(given[position]) if text is not None}
-            levels[feature] = (*known, *sorted(texts - set(known)))
+            new = (text for text, code in level_codes(texts, known).items() if code == len(known))
+            levels[feature] = (*known, *sorted(new))
     return Schema(schema.features, levels)
 
 

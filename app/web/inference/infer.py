@@ -14,7 +14,6 @@ import gmm
 from app import tables
 from app.errors import InvalidError
 from app.store.registry import Loaded
-from app.tables.cells import fold
 from app.usecases.scoring import DEFAULT_OPTIONS, Columns, ScoreOptions, is_light
 from app.web import openapi
 from app.web.context import Context
@@ -23,6 +22,7 @@ from app.web.inference.schemas import InferParameters, InferRequest, InferRespon
 from app.web.parameters import Name
 from app.web.posted import Posted, receive
 from app.web.shortcut import Reply
+from gmm.schema import fold
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 

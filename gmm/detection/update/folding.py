@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gmm.arrays import Flags, Floats
-from gmm.detection import screening
+from gmm.arrays import Flags
 from gmm.detection.report import Report, SetAside
 from gmm.detection.summaries import Summary
 from gmm.detection.update import blending
-from gmm.detection.update.learner import MOST_ROWS, Learner
+from gmm.detection.update.admission import admit
+from gmm.detection.update.learner import Learner
 from gmm.detection.update.memory import Memory
 from gmm.em import Progress
 from gmm.errors import OptionError
@@ -19,8 +19,6 @@ from gmm.rows import Rows
 if TYPE_CHECKING:
     from gmm.detection.detector import Detector
 
-_STAND_INS = 2000  # draws that show the screen where the old rows lay
-_SUSPECT = 0.01  # the p-value up to which a row may be contamination
 _LISTED_ROWS = 1000
 
 
@@ -28,24 +26,24 @@ def update(old: "Detector", batch: Rows, forgetting: float, progress: Progress) 
     if not 0 <= forgetting < 1:
         raise OptionError(f"forgetting must be at least 0 and under 1, not {forgetting}")
     progress("prepare", 0, None)
-    batch.draw(_STAND_INS, old.options.seed)  # refuses a batch that says nothing
+    batch.draw(1000, old.options.seed)  # refuses a batch that says nothing
     given = batch.values.astype(np.float64, copy=False)
     numbers = np.flatnonzero((batch.frequencies > 0) & ~np.isnan(given).all(axis=1))
     raw = batch.holding(given)[numbers]
     values, log_jacobian = old.transforms.forward(raw.values)
     rows, kept = raw.holding(values), 1 - forgetting
-    fitted, rejected = _screened(old, rows, old.score(raw.values).p_value, kept)
+    memory = Memory.of(old.mixture, kept * old.report.n_rows, kept * old.report.log_likelihood)
+    learner = Learner(old, memory)
+    fitted, rejected, warnings = admit(learner, rows, old.score(raw.values).p_value, kept)
     set_aside = SetAside(
         n_rows=int(kept * old.report.set_aside.n_rows + (~fitted).sum()),
         n_rejected=int(kept * old.report.set_aside.n_rejected + rejected.sum()),
         rows=numbers[rejected][:_LISTED_ROWS].tolist(),
     )
-    changes = {"set_aside": set_aside, "warnings": _warnings(old, raw, fitted)}
+    changes = {"set_aside": set_aside, "warnings": _warnings(old, raw, fitted) + warnings}
     if not fitted.any():
         return replace(old, report=old.report.model_copy(update=changes))
 
-    memory = Memory.of(old.mixture, kept * old.report.n_rows, kept * old.report.log_likelihood)
-    learner = Learner(old, memory)
     fit = learner.fit(rows[fitted], progress)
     if log_jacobian is not None:
         total = float(log_jacobian @ (rows.frequencies * fitted))
@@ -68,21 +66,6 @@ def update(old: "Detector", batch: Rows, forgetting: float, progress: Progress) 
     )
 
 
-def _screened(old: "Detector", rows: Rows, p_values: Floats, kept: float) -> tuple[Flags, Flags]:
-    """The rows to fit, and the rows that are too clearly abnormal to calibrate on."""
-    n_units = old.calibration.n_units
-    draws = old.mixture.sample(1 + int(kept * min(n_units, _STAND_INS)))[0]
-    step = -(-len(rows) // MOST_ROWS)
-    screen = screening.against_gross(Rows(np.vstack([draws, rows.values[::step]]), rows.schema))
-    unheard_of = p_values < max(0.1 / n_units, 1e-4)
-    gross = unheard_of & ~screen.passes(rows.values)
-    order = np.argsort(p_values, kind="stable")
-    weights, suspect = rows.frequencies[order], np.empty(len(rows), bool)
-    suspect[order] = weights.cumsum() - weights < old.options.contamination * weights.sum() - 1e-9
-    rejected = gross | suspect & unheard_of
-    return ~(rejected | suspect & (p_values <= _SUSPECT)), rejected
-
-
 def _summaries(old: "Detector", raw: Rows, share: float, n_units: float) -> list[Summary]:
     noise = 0.1 / n_units**0.5  # well under what a drift test can see
     return [
@@ -102,6 +85,4 @@ def _warnings(old: "Detector", raw: Rows, fitted: Flags) -> list[str]:
                 warnings.append(f"{count} row(s) have unnamed new levels of {name!r}")
         elif len(summary.values) == 1 and np.isin(cells[~np.isnan(cells)], summary.values).all():
             warnings += [warning for warning in old.warnings if repr(name) in warning]
-    if not fitted.all() and not old.options.contamination:
-        warnings.append(f"{(~fitted).sum()} row(s) with wild values were set aside; see set_aside")
     return warnings

@@ -62,16 +62,16 @@ class Learner:
         """Score each fold of the batch before it is folded in, but after the others are.
 
         The old mixture alone would find a batch that has moved surprising, and the threshold would
-        let everything pass. It has to do where rows come in groups, which folds would split.
+        let everything pass. It has to do for unlabelled groups, which folds would split.
         """
         rng = np.random.default_rng([self.old.options.seed, int(self.old.report.n_rows) % 2**63])
         some = rng.permutation(len(rows))[:MOST_ROWS]
         rows, fitted = rows[some], fitted[some]
-        unit = folds.units(
-            rows, self._columns(Adjusted(rows, self.memory.added_to).statistics(self.old.mixture))
-        )
+        columns = self._columns(Adjusted(rows, self.memory.added_to).statistics(self.old.mixture))
+        rows, origins = folds.written_out(rows, columns)
+        fitted, unit = fitted[origins], folds.units(rows, columns)
         rows_per_unit = self.old.calibration.rows_per_unit
-        if grouped := rows_per_unit > 1.5 * len(rows) / (unit.max() + 1):
+        if grouped := rows.groups is None and rows_per_unit > 1.5 * len(rows) / (unit.max() + 1):
             unit = np.arange(len(rows)) // round(rows_per_unit)  # unlabelled, but this many
         fold, held_out = unit % (1 if grouped else _FOLDS), []
         for f in range(fold.max() + 1):

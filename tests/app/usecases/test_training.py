@@ -1,3 +1,7 @@
+import pandas as pd
+import pytest
+
+import gmm
 from tests.support.data import two_blobs
 from tests.support.jobs import ROWS, ended, submit, trainer_paused, versions
 
@@ -46,3 +50,30 @@ def test_an_update_learns_a_new_level_and_no_other(server):
     assert ended(server, submit(server, "levels", body, route="update"))["promoted"]
     rows = [{"kind": kind, "size": 0} for kind in "cz"]
     assert server.score("levels", rows)["is_anomaly"] == [False, True]
+
+
+def test_an_update_of_an_old_version_does_not_replace_the_live_one(server):
+    for _ in range(2):
+        server.train("forked", **ROWS)
+    job = ended(server, submit(server, "forked@1", batch(1), route="update"))
+    assert job["held_back"] == "it builds on version 1, but version 2 is live"
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [({"group_column": "nope"}, "'nope' is absent"), ({"ignore": ["x0"]}, "'x0' is a feature")],
+)
+def test_an_update_ignores_no_table_option(server, option, cause):
+    server.train("strict", **ROWS)
+    job = ended(server, submit(server, "strict", batch(1) | option, route="update"))
+    assert cause in job["error"]["detail"]
+
+
+def test_levels_in_another_case_go_live_and_an_export_reads_booleans(server):
+    table = pd.DataFrame({"x": two_blobs()[:, 0], "kind": ["Phone", "Web"] * 200})
+    table["member"] = table.index % 3 == 0
+    server.train("cased", table.to_dict("records"), n_components=2)
+    lower = table.assign(kind=table.kind.str.lower())
+    assert server.train("cased", lower.to_dict("records"), n_components=2)["promoted"]
+    export = server.http.get("/v1/models/cased/export").json()
+    assert gmm.Detector.from_dict(export["detector"]).score(table).is_anomaly.mean() < 0.05

@@ -179,3 +179,53 @@ def test_a_column_may_be_missing_from_a_whole_batch(detector):
 def test_bad_input(detector, arguments, message):
     with pytest.raises(gmm.GMMError, match=message):
         detector.update(*arguments)
+
+
+@pytest.mark.parametrize("count", [10, 15, 100])
+@pytest.mark.parametrize("scattered", [False, True])
+def test_anomalies_in_a_batch_do_not_blind_the_detector(count, scattered, rng):
+    angles = rng.uniform(0, 2 * np.pi, count) * scattered
+    anomalies = rng.normal(17 * np.column_stack([np.cos(angles), np.sin(angles)]), 0.3)
+    detector = gmm.Detector.fit(rng.normal(size=(2000, 2)))
+    folded = detector.update(np.vstack([anomalies, rng.normal(size=(500, 2))]))
+    assert folded.report.set_aside.rows[:count] == list(range(count))
+    assert "set aside" in folded.warnings[-1]
+    assert flagged(folded, [[4, -4], *anomalies]) == 1
+    assert 0.005 < flagged(folded, rng.normal(size=(20_000, 2))) < 0.02
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(2, 1), (0, 1.7)])
+def test_a_batch_that_has_drifted_is_learned_whole(shift, scale, rng):
+    detector = gmm.Detector.fit(rng.normal(size=(4000, 2)))
+    folded = detector.update(rng.normal([shift, 0], scale, (500, 2)))
+    assert (folded.report.set_aside.n_rows, folded.warnings) == (0, ())
+
+
+def test_a_rare_new_level_is_learned(rng):
+    kinds = ["a"] * 485 + ["new"] * 15
+    first = pd.DataFrame({"kind": rng.choice(["a", "b"], 2000), "x": rng.normal(size=2000)})
+    folded = gmm.Detector.fit(first).update(pd.DataFrame({"kind": kinds, "x": first.x[:500]}))
+    assert folded.report.set_aside.n_rows == 0
+
+
+def test_a_table_of_counts_counts_as_its_rows(rng):
+    first, second = (np.unique(rng.poisson(5, (5000, 2)), axis=0, return_counts=True) for _ in "ab")
+    detector = gmm.Detector.fit(*first)
+    folded = detector.update(*second)
+    assert folded.calibration.n_units > detector.calibration.n_units
+    assert flagged(folded, rng.poisson(5, (20_000, 2))) < 0.02
+
+
+def test_groups_in_a_batch_count_as_one_row_each(detector, rng):
+    rows = np.repeat(two_blobs(20, seed=1), 10, axis=0) + rng.normal(0, 0.05, (400, 2))
+    grouped = detector.update(rows, groups=np.arange(400) // 10)
+    assert grouped.calibration.n_units < detector.update(rows).calibration.n_units / 4
+
+
+def test_levels_match_in_any_letter_case(rng):
+    table = pd.DataFrame({"kind": rng.choice(["Phone", "Web"], 600), "x": rng.normal(size=600)})
+    lower = table.assign(kind=table.kind.str.lower())
+    detector = gmm.Detector.fit(table)
+    assert detector.score(lower).p_value.tolist() == detector.score(table).p_value.tolist()
+    assert detector.update(lower).schema == detector.schema
+    assert detector.compare(gmm.Detector.fit(lower)).js_distance < 0.05
