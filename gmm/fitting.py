@@ -109,7 +109,8 @@ class Fitter:
         self._method = cast(StartMethod, options.init) if named else None
         self._row_weight = 1.0  # of one observation in the sample
         if policy.count_units:
-            n_units = folds.units(self.sample, self.columns).max() + 1
+            by_weights = folds.worth(np.arange(len(self.sample)), self.sample.frequencies)
+            n_units = min(by_weights, folds.units(self.sample, self.columns).max() + 1)
             if self.sample.size[1] > 1.2 * n_units:  # a few equal rows are chance
                 self._row_weight = self.sample.size[1] / n_units
 

@@ -72,7 +72,8 @@ def _keys(rows: Rows, columns: Columns) -> Floats:
 def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Array) -> Flags:
     """Whether a new row may well equal each of the `distinct` rows, seen `counts` times."""
     weights, total = rows.frequencies, rows.size[1]
-    common: Flags = (counts >= 0.01 * total) & (counts >= 10 * np.median(counts))
+    usual = np.quantile(counts, 0.9, method="lower")  # not the median: weights may be skewed
+    common: Flags = (counts >= 0.01 * total) & (counts >= 10 * usual)
     if not columns.on_grid.all():
         return common
     expected = np.full(len(distinct), total)

@@ -19,6 +19,8 @@ from gmm.rows import Rows
 _PANEL = (8, 8, 12, 12, 16, 16, 24, 24, 32, 32)  # components; full and diagonal in turn
 _PANEL_ROWS = 2000
 _APART = 4  # standard deviations
+_REMOTE = 20  # likewise: how far a sparse column's other values lie from its zeros, at least
+_ABSURD = 1000  # nats under the typical row; honest heavy tails reach a few hundred
 _CLEARLY = 1e-3  # the tail probability past which a row is no normal one
 
 
@@ -77,6 +79,7 @@ class Verdict:
 
     panel: Panel  # of that one mixture
     explains_tail: bool  # whether the other rows' tail is as light as the mixture's own
+    blinds: bool  # whether so many of them lie far out that the threshold would too
 
 
 def judge(
@@ -110,9 +113,9 @@ def judge(
     explains_tail = (
         len(levels) >= 200 and scale < 3 and tail < 0.02 + 2 * (0.02 / len(levels)) ** 0.5
     )
-    return Verdict(
-        Panel([marginals], mixture, np.full(mixture.n_components, cutoff)), explains_tail
-    )
+    drop = _quantile(levels, weights, 0.5) - _quantile(levels[~rejected], weights[~rejected], 0.005)
+    panel = Panel([marginals], mixture, np.full(mixture.n_components, cutoff))
+    return Verdict(panel, explains_tail, blinds=drop > _ABSURD + 5 * mixture.n_columns)
 
 
 def _mean_level(members: list[Marginals], values: Array) -> Floats:
@@ -128,7 +131,8 @@ def _distinct(mixture: Mixture) -> Flags:
     """The components that lie apart from all heavier ones, unlike a halo around them."""
     distances = mixture.distances
     heavier = mixture.weights[None] > mixture.weights[:, None]
-    return np.asarray(~(heavier & (distances < _APART**2)).any(axis=1))
+    around = (distances < _APART**2) & (distances.T < _REMOTE**2)
+    return np.asarray(~(heavier & around).any(axis=1))
 
 
 def _quantile(values: Floats, weights: Floats, level: float) -> float:

@@ -112,7 +112,7 @@ def _decontaminate(fitter: Fitter, bound: float) -> tuple[Panel, Panel]:
     second = _verdict(fitter, verdict.panel, bound)
     before, after = verdict.panel.clusters, second.panel.clusters
     simpler = after.n_components <= before.n_components and after.weights.min() > bound
-    if simpler and second.explains_tail:
+    if verdict.blinds or (simpler and second.explains_tail):
         return second.panel, second.panel
     return strict, verdict.panel
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _STAND_INS = 2000  # draws that show the screen where the old rows lay
 _SUSPECT = 0.01  # the p-value up to which a row may be contamination
+_REMOTE = 1e-4  # normal rows under this p-value are too few to change the false-alarm rate
 
 
 def admit(
@@ -23,7 +24,7 @@ def admit(
 ) -> tuple[Flags, Flags, list[str]]:
     """The rows to fit, those too clearly abnormal to calibrate on, and warnings."""
     old, warnings = learner.old, []
-    unheard_of = p_values < max(0.1 / old.calibration.n_units, 1e-4)
+    unheard_of = p_values < max(0.1 / old.calibration.n_units, _REMOTE)
     gross = unheard_of & ~_screen(old, rows, kept).passes(rows.values)
     order = np.argsort(p_values, kind="stable")
     weights, suspect = rows.frequencies[order], np.empty(len(rows), bool)
@@ -33,18 +34,17 @@ def admit(
     if gross.any() and not old.options.contamination:
         warnings.append(f"{gross.sum()} row(s) with wild values were set aside; see set_aside")
 
-    far, fringe = unheard_of & ~_has_new_level(old, rows), ~unheard_of & (p_values <= _SUSPECT)
-    if (strangers := far & fitted).any() and _lie_apart(old, rows, far, fringe):
-        # Left in the calibration, rows that stay improbable would drag the threshold out to them.
-        aside = not _can_learn(learner, rows[fitted], rows[strangers])
+    if not (strangers := fitted & _strangers(old, rows, p_values, unheard_of)).any():
+        return fitted, rejected, warnings
+    # Left in the calibration, rows that stay improbable would drag the threshold out to them.
+    aside = not _can_learn(learner, rows[fitted], rows[strangers])
+    if np.average(strangers, weights=rows.frequencies) > 3 * _REMOTE:
         fate = "were set aside" if aside else "have stretched the components"
         warnings.append(
             f"{strangers.sum()} row(s) lie far from all earlier ones, and {fate}. "
             "If they are normal, train anew: an update adds no component"
         )
-        if aside:
-            return fitted & ~strangers, rejected | strangers, warnings
-    return fitted, rejected, warnings
+    return fitted & ~(strangers & aside), rejected | strangers & aside, warnings
 
 
 def _screen(old: "Detector", rows: Rows, kept: float) -> screening.Screen:
@@ -61,12 +61,17 @@ def _has_new_level(old: "Detector", rows: Rows) -> Flags:
     return found
 
 
-def _lie_apart(old: "Detector", rows: Rows, far: Flags, fringe: Flags) -> bool:
-    """Whether there are more far rows than chance, or a tail that has only widened, explains."""
+def _strangers(old: "Detector", rows: Rows, p_values: Floats, unheard_of: Flags) -> Flags:
+    """Far rows that are neither chance nor the end of a tail that has widened as a whole."""
     n_units = old.calibration.n_units
     units = rows.frequencies * n_units / old.report.n_rows
-    widening = max(0, units @ fringe - _SUSPECT * units.sum())
-    return bool(units @ far > 3 + 3 * units.sum() / n_units + widening)
+    far = unheard_of & ~_has_new_level(old, rows)
+    fringe = ~unheard_of & (p_values <= _SUSPECT)
+    widening = units @ fringe - 4 - 3 * _SUSPECT * units.sum()
+    if units @ far < widening:
+        return np.zeros_like(far)
+    by_chance = units @ far <= 3 + 3 * units.sum() / n_units
+    return far & (p_values < _REMOTE) if by_chance else far
 
 
 def _can_learn(learner: Learner, rows: Rows, strangers: Rows) -> bool:

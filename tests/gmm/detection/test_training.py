@@ -98,3 +98,18 @@ def test_copies_and_weights_add_no_components():
 def test_a_contamination_bound_does_not_narrow_one_clean_column():
     detector = Detector.fit(two_blobs(1000, 1), contamination=0.1)
     assert_allclose(detector.mixture.variances, np.ones((2, 1)), atol=0.15)
+
+
+@pytest.mark.parametrize(("width", "share"), [(1, 0.15), (4, 0.035)])
+def test_a_contamination_bound_keeps_the_values_of_sparse_columns(width, share):
+    rng = np.random.default_rng(1)
+    sparse = (rng.random((2000, width)) < share) * rng.lognormal(4, 1, (2000, width)).round(2)
+    detector = Detector.fit(np.hstack([sparse, rng.normal(size=(2000, 2))]), contamination=0.05)
+    assert detector.score([[0] * width + [0, 14]]).is_anomaly.all()
+
+
+def test_uneven_weights_invent_no_components():
+    rng = np.random.default_rng(0)
+    detector = Detector.fit(rng.normal(size=(600, 4)), rng.lognormal(6, 1, 600))
+    assert detector.mixture.n_components == 1
+    assert not detector.drift(rng.normal(size=(2000, 4))).drifted

@@ -229,3 +229,12 @@ def test_levels_match_in_any_letter_case(rng):
     assert detector.score(lower).p_value.tolist() == detector.score(table).p_value.tolist()
     assert detector.update(lower).schema == detector.schema
     assert detector.compare(gmm.Detector.fit(lower)).js_distance < 0.05
+
+
+def test_a_trickle_of_anomalies_does_not_blind_the_detector(rng):
+    detector = gmm.Detector.fit(rng.normal(size=(1000, 3)))
+    batches = rng.normal(size=(20, 100, 3))
+    batches[:, :2] *= 12 / np.linalg.norm(batches[:, :2], axis=2, keepdims=True)
+    folded = updated(detector, batches)
+    assert folded.threshold == pytest.approx(detector.threshold, abs=1)
+    assert folded.report.set_aside.n_rejected >= 40
