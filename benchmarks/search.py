@@ -21,7 +21,7 @@ def timed(work, *arguments, **options):
     return work(*arguments, **options), time.perf_counter() - start
 
 
-def optima(count=60, n=8000):
+def optima(count=200, n=8000):
     results = []
     for _ in range(count):
         k, d = rng.integers(5, 21), rng.integers(2, 17)
