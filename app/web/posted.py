@@ -9,6 +9,7 @@ from app import tables
 from app.errors import InvalidError, TooLargeError
 
 _LIGHT_BYTES = 512 * 1024
+_LIGHT_TEXT_BYTES = 2048
 
 
 class Posted:
@@ -17,8 +18,12 @@ class Posted:
         self.limits = limits
         self.headers: dict[bytes, bytes] = request.scope["header_map"]
         self.query = query_of(request)
-        # Whether reading takes a millisecond or so: a short body of plain JSON or npy.
-        self.is_light = len(body) <= _LIGHT_BYTES and body.startswith((b"{", b"\x93NUMPY"))
+        # Whether reading takes a millisecond or so: short JSON or npy, or a few lines of text.
+        if body.startswith((b"{", b"\x93NUMPY")):
+            self.is_light = len(body) <= _LIGHT_BYTES
+        else:
+            packed = not body.isascii() or b"content-encoding" in self.headers
+            self.is_light = len(body) <= _LIGHT_TEXT_BYTES and not packed
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")

@@ -37,7 +37,8 @@ async def score(request: Request, ref: Ref) -> Reply:
         rows, options = _read(posted, model)
     else:
         rows, options = await context.compute(_read, posted, model)
-    if media_type in _QUICK_TO_WRITE and is_light(model, rows.points, options):
+    quick = media_type in _QUICK_TO_WRITE or (media_type == tables.CSV and len(rows.points) <= 32)
+    if quick and is_light(model, rows.points, options):
         return _answer(context, model, rows, options, media_type)
     return await context.compute(_answer, context, model, rows, options, media_type)
 
