@@ -178,9 +178,10 @@ def choose_levels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
 
 def _merge_spellings(labels: Iterable[str], counts: Mapping[str, int]) -> tuple[str, ...]:
     """The most common of several spellings is the level. In short codes, case counts: Aa, AA."""
-    levels: dict[str, str] = {}
+    levels: dict[tuple[str | bool, ...], str] = {}
     for label in sorted(labels, key=lambda x: (-counts[x], x)):
-        levels.setdefault(fold(label) if len(label) > 2 else label, label)
+        capitals = [letter.isupper() for letter in label if letter.isalpha()]
+        levels.setdefault((fold(label), *(capitals if len(fold(label)) <= 2 else ())), label)
     return tuple(sorted(levels.values()))
 
 

@@ -184,3 +184,8 @@ def test_an_identifier_that_repeats_is_warned_of(name):
 def test_bad_options_are_named(options, error, cause):
     with pytest.raises(error, match=cause):
         upload(EXPORT, **options).training()
+
+
+def test_short_codes_differ_by_case_but_not_by_a_full_stop():
+    frame = pd.DataFrame({"code": ["AA", "AA", "Aa", "AA."] * 10, "x": rng.normal(size=40)})
+    assert upload(frame).training().schema.levels == {"code": ("AA", "Aa")}
