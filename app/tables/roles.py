@@ -40,7 +40,7 @@ _NO_TIME_NAME = re.compile(
     r".*\b(bytes|size|amount|price|revenue|cost|count|population|version|firmware)"
 )
 
-_MONTH = (  # and the rest of its name in western European languages
+_MONTH = (  # with only the endings of real months, since "Market 1" is no date
     "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     "(r?uar[yi]?|vier|ch|s|ts|zo|ile?|[eiy]o?|ust[ius]*|t|t?[eo]m?b(er|re))?"
 )

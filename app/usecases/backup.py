@@ -22,10 +22,12 @@ def back_up(settings: Settings, destination: str) -> int:
         raise InvalidError(f"{destination} is not empty")
     if not Shelf(open_files(settings.models_dir)).names():
         raise InvalidError(f"there are no models in {settings.models_dir} (GMM_MODELS_DIR)")
+    copied: dict[str, bool] = {}
     with closing(Store(settings)) as store:
         recover(store)
-        manifests = map(store.manifest, store.catalogue.changed_since(0))
-        return _count([_copy(manifest, store.shelf, Shelf(files)) for manifest in manifests])
+        for model in store.catalogue.changed_since(0):
+            copied |= _copy(store.manifest(model), store.shelf, Shelf(files))
+    return _count_if_whole(copied)
 
 
 def restore(settings: Settings, source: str) -> int:
@@ -34,16 +36,16 @@ def restore(settings: Settings, source: str) -> int:
     manifests = [manifest for name in backup.names() if (manifest := backup.read_manifest(name))]
     if not manifests:
         raise InvalidError(f"{source} holds no backup")
-    copies = []
+    copied: dict[str, bool] = {}
     with closing(Store(settings)) as store:
         recover(store)
         for manifest in manifests:
             saved, current = manifest.model, store.catalogue.model(manifest.model.name)
             if not current.versions:
                 saved.last_version = max(saved.last_version, current.last_version)
-                copies.append(_copy(manifest, backup, store.shelf))
+                copied |= _copy(manifest, backup, store.shelf)
                 _adopt(store, saved.name)
-    return _count(copies)
+    return _count_if_whole(copied)
 
 
 def recover(store: Store) -> None:
@@ -66,9 +68,9 @@ def _copy(manifest: Manifest, source: Shelf, destination: Shelf) -> dict[str, bo
     return copied
 
 
-def _count(copies: list[dict[str, bool]]) -> int:
-    total = sum(map(len, copies))
-    if damaged := [ref for copied in copies for ref, whole in copied.items() if not whole]:
+def _count_if_whole(copied: dict[str, bool]) -> int:
+    total = len(copied)
+    if damaged := [ref for ref, whole in copied.items() if not whole]:
         raise DamagedModelError(
             f"copied {total - len(damaged)} of {total} versions; "
             f"damaged or missing: {', '.join(damaged)}"

@@ -67,6 +67,7 @@ def _strangers(old: "Detector", rows: Rows, p_values: Floats, unheard_of: Flags)
     units = rows.frequencies * n_units / old.report.n_rows
     far = unheard_of & ~_has_new_level(old, rows)
     fringe = ~unheard_of & (p_values <= _SUSPECT)
+    # Both allowances are three times the expected count, plus a few rows for small batches.
     widening = units @ fringe - 4 - 3 * _SUSPECT * units.sum()
     if units @ far < widening:
         return np.zeros_like(far)

@@ -28,6 +28,7 @@ IN_MEMORY = {
     "list of arrays": list(faithful()),
     "records": SWAPPED.to_dict("records"),
     "pandas": SWAPPED.assign(note="x", when=pd.Timestamp("2024-01-01", tz="UTC")),
+    "record array": SWAPPED.assign(note="x").to_records(index=False),
     "nullable pandas": SWAPPED.convert_dtypes(),
     "unnamed pandas": pd.DataFrame(faithful()),
     "columns by name": {name: column.to_numpy() for name, column in SWAPPED.items()},
