@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 import gmm
 from benchmarks.planted import planted
 from benchmarks.timing import header, row
-from gmm.rows import Rows
+from gmm.data.rows import Rows
 
 rng = np.random.default_rng()
 
@@ -47,6 +47,9 @@ class Counted(gmm.Partitioned):
 
     def map(self, work):
         return self.rows.map(work)
+
+    def derive(self, change):
+        return change(self.rows)
 
     def statistics(self, mixture):
         self.passes.append((statistics := self.rows.statistics(mixture)).log_likelihood)

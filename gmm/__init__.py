@@ -3,36 +3,37 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gmm.data.schema import Schema
+from gmm.detection.options import DetectorOptions
 from gmm.errors import DataError, GMMError, OptionError
-from gmm.options import DetectorOptions, FitOptions
-from gmm.schema import Schema
+from gmm.options import FitOptions
 
 if TYPE_CHECKING:
-    from gmm.detection.comparison import Comparison as Comparison
-    from gmm.detection.detector import Detections as Detections
-    from gmm.detection.detector import Detector as Detector
-    from gmm.detection.drift import Drift as Drift
+    from gmm.data.rows import Partitioned as Partitioned
     from gmm.detection.report import Description as Description
-    from gmm.fitting import Fit as Fit
-    from gmm.fitting import fit as fit
+    from gmm.detector import Detections as Detections
+    from gmm.detector import Detector as Detector
+    from gmm.fitting.fitter import Fit as Fit
+    from gmm.fitting.fitter import fit as fit
     from gmm.kernels.jit import warm_up as warm_up
-    from gmm.mixture import Mixture as Mixture
-    from gmm.mixture import Scores as Scores
-    from gmm.rows import Partitioned as Partitioned
+    from gmm.model.mixture import Mixture as Mixture
+    from gmm.model.mixture import Scores as Scores
+    from gmm.monitoring.comparison import Comparison as Comparison
+    from gmm.monitoring.drift import Drift as Drift
     from gmm.threads import set_threads as set_threads
 
 # Imported on first use: Numba takes half a second to load, and a client needs only the options.
 _HOMES = {
-    "Comparison": "detection.comparison",
+    "Comparison": "monitoring.comparison",
     "Description": "detection.report",
-    "Detections": "detection.detector",
-    "Detector": "detection.detector",
-    "Drift": "detection.drift",
-    "Fit": "fitting",
-    "Mixture": "mixture",
-    "Partitioned": "rows",
-    "Scores": "mixture",
-    "fit": "fitting",
+    "Detections": "detector",
+    "Detector": "detector",
+    "Drift": "monitoring.drift",
+    "Fit": "fitting.fitter",
+    "Mixture": "model.mixture",
+    "Partitioned": "data.rows",
+    "Scores": "model.mixture",
+    "fit": "fitting.fitter",
     "set_threads": "threads",
     "warm_up": "kernels.jit",
 }

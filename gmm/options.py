@@ -11,12 +11,8 @@ from gmm.errors import OptionError
 CovarianceType = Literal["full", "tied", "diag", "spherical"]
 Criterion = Literal["heldout", "bic", "aic", "icl", "silhouette", "js"]
 StartMethod = Literal["kmeans", "k-means++", "random", "random_from_data"]
-TransformChoice = Literal["auto", "none", "log"]
 Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
-FalseAlarmRate = Annotated[float, Field(gt=0, lt=1)]
-
-_CRITERION = "How candidates are compared."
 
 
 def _plain(value: Any) -> Any:
@@ -85,7 +81,7 @@ class FitOptions(StrictModel):
     covariance_type: CovarianceType | Literal["auto"] = Field(
         default="full", description="Covariance structure; auto compares all four."
     )
-    criterion: Criterion = Field(default="bic", description=_CRITERION)
+    criterion: Criterion = Field(default="bic", description="How candidates are compared.")
     init: Literal["auto"] | StartMethod | Start = Field(
         default="auto", description="auto searches; or a start method, or a mixture to start at."
     )
@@ -101,22 +97,3 @@ class FitOptions(StrictModel):
     )
     seed: int = Field(default=0, ge=0, lt=2**63, description="Seed of every random choice.")
     accelerate: bool = Field(default=True, description="false takes textbook EM steps.")
-
-
-class DetectorOptions(FitOptions):
-    """Options of `Detector.fit`, and so of the service."""
-
-    criterion: Criterion = Field(default="aic", description=_CRITERION)
-    false_alarm_rate: FalseAlarmRate = Field(
-        default=0.01, description="Share of new normal rows that gets flagged."
-    )
-    contamination: float = Field(
-        default=0.0,
-        ge=0,
-        lt=0.5,
-        description="Upper bound on the anomalous share of training rows.",
-    )
-    transform: TransformChoice | dict[str, TransformChoice] = Field(
-        default="auto",
-        description="Log-like transform of skewed columns: auto, none, log, or by column.",
-    )

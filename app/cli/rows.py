@@ -14,7 +14,7 @@ from app import tables
 from app.cli import display, flags
 from app.cli.exits import Exit, connected
 from app.cli.flags import Json, Ref, Url
-from gmm.options import DetectorOptions
+from gmm.detection.options import DetectorOptions
 
 if TYPE_CHECKING:
     from app.client import Client, Job

@@ -14,10 +14,10 @@ from distributed import Client, KilledWorker
 from app.errors import UnavailableError
 from app.sources.pieces import Piece
 from app.sources.sites import R, Read, Site, T
-from gmm.cluster import Distributed
+from gmm.data.cluster import Distributed
+from gmm.data.rows import Partitioned, Rows
+from gmm.data.schema import Schema
 from gmm.errors import DataError
-from gmm.rows import Partitioned, Rows
-from gmm.schema import Schema
 
 PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
 PIECES_A_SHARE = 8  # fewer tasks spare the scheduler; smaller ones are easier to spill and redo

@@ -13,8 +13,8 @@ from app.tables.cells import gaps_among
 from app.tables.columns import Column, Floats, stack
 from app.tables.matching import read_weights, to_codes
 from app.tables.training import check_count, choose_levels, count_labels
-from gmm.rows import Partitioned, Rows
-from gmm.schema import Schema
+from gmm.data.rows import Partitioned, Rows
+from gmm.data.schema import Schema
 
 MOST_ROWS = 2**19  # in a partition: narrow rows weigh less than the work on them
 

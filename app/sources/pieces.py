@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from app.sources.files import Entry
 from app.tables.columns import Column
+from gmm.data.schema import Schema
 from gmm.errors import DataError
-from gmm.schema import Schema
 
 T = TypeVar("T")
 Batch = dict[str, Column]

@@ -16,9 +16,9 @@ from app.sources.survey import survey
 from app.tables import IgnoredColumn, Limits, Preview, TableOptions
 from app.tables.matching import locate
 from app.tables.training import preview
+from gmm.data.rows import Partitioned, Rows
+from gmm.data.schema import Schema
 from gmm.errors import DataError
-from gmm.rows import Partitioned, Rows
-from gmm.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from app.errors import UnavailableError
 from app.sources.pieces import Piece
-from gmm.rows import Partitioned, Rows
-from gmm.schema import Schema
-from gmm.spill import Spilled
+from gmm.data.rows import Partitioned, Rows
+from gmm.data.schema import Schema
+from gmm.data.spill import Spilled
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,8 +8,8 @@ import numpy as np
 from app.tables.cells import ABSENT, fault, gaps_among, ragged, to_label
 from app.tables.columns import Column, Floats, Indices, Table, default_names, stack
 from app.tables.options import TableOptions
+from gmm.data.schema import Schema, level_codes
 from gmm.errors import DataError, OptionError
-from gmm.schema import Schema, level_codes
 
 
 class Rows(NamedTuple):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from app.tables import media
 from app.tables.arrays import write_npz
 from app.tables.columns import Column
-from gmm.schema import Schema
+from gmm.data.schema import Schema
 
 # What a spreadsheet would run. A plain number such as -5 is safe, and stays as it is.
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"

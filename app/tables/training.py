@@ -12,8 +12,8 @@ from app.tables.columns import Column, Floats, Indices, Table, default_names
 from app.tables.matching import Rows, column_names, encode, locate, read_groups, read_weights
 from app.tables.options import TableOptions
 from app.tables.roles import Role, guess, holds_numbers
+from gmm.data.schema import Schema, fold
 from gmm.errors import DataError, OptionError
-from gmm.schema import Schema, fold
 
 MAX_LEVELS = 1000
 _MANY_REPEATS = 3  # rows to an identifier

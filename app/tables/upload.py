@@ -15,8 +15,8 @@ from app.tables.documents import ListTable, plain_csv, plain_matrix, read_json, 
 from app.tables.matching import Rows, match
 from app.tables.options import Limits, TableOptions, check_depth
 from app.tables.training import Training, prepare, widen
+from gmm.data.schema import Schema
 from gmm.errors import DataError
-from gmm.schema import Schema
 
 _NO_OPTIONS = TableOptions()
 _TABLE_OPTIONS = frozenset(TableOptions.model_fields)

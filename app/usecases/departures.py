@@ -3,8 +3,8 @@
 import numpy as np
 
 import gmm
+from gmm.data.schema import level_codes
 from gmm.detection.summaries import Summary
-from gmm.schema import level_codes
 
 MOST = 0.5
 MUCH = 0.4  # under a half, so that the loss of one of two equal clusters is no close call

@@ -12,7 +12,8 @@ from app.errors import InvalidError, TooLargeError
 from app.settings import Settings
 from app.sources import files
 from app.store.names import Ref, check_name
-from gmm.options import DetectorOptions, Start, StrictModel
+from gmm.detection.options import DetectorOptions
+from gmm.options import Start, StrictModel
 
 GLANCE_BYTES = 2**18  # a larger body is parsed by the trainer alone, and holds up no scoring
 

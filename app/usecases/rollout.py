@@ -18,7 +18,7 @@ from app.store.store import Store
 from app.usecases.departures import MOST, changed_features, lost_rows, lost_values
 from app.usecases.orders import Promote
 from app.usecases.views import Outcome, Summary
-from gmm.rows import as_partitioned
+from gmm.data.inputs import as_partitioned
 
 Points = NDArray[np.float64]
 

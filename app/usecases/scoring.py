@@ -12,7 +12,8 @@ from app.errors import TooLargeError
 from app.metrics import Metrics
 from app.settings import Settings
 from app.store.registry import Loaded
-from gmm.options import FalseAlarmRate, StrictModel
+from gmm.detection.options import FalseAlarmRate
+from gmm.options import StrictModel
 
 Output = Literal[
     "log_density", "responsibilities", "component", "p_value", "is_anomaly", "explanation"

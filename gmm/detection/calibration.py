@@ -10,12 +10,12 @@ import scipy
 from pydantic import Field
 
 from gmm.arrays import Flags, Floats, Integers
+from gmm.data.rows import Rows
+from gmm.data.units import worth
 from gmm.detection.marginals import Marginals
 from gmm.errors import OptionError
-from gmm.folds import worth
 from gmm.kernels import pointwise
-from gmm.mixture import Mixture
-from gmm.rows import Rows
+from gmm.model.mixture import Mixture
 
 _KNOTS = 256  # at most, for complete rows; a quarter of that for each number of gaps
 _MISSING_SHARES = (0.15, 0.3, 0.5, 0.8)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmm import covariance
 from gmm.arrays import Array, Flags, Floats
+from gmm.data.rows import Rows
 from gmm.detection.marginals import Marginals
-from gmm.fitting import Fit, Fitter
-from gmm.mixture import Mixture
-from gmm.rows import Rows
+from gmm.fitting.fitter import Fit, Fitter
+from gmm.model import covariance
+from gmm.model.mixture import Mixture
 
 _PANEL = (8, 8, 12, 12, 16, 16, 24, 24, 32, 32)  # components; full and diagonal in turn
 _PANEL_ROWS = 2000

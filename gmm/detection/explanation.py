@@ -8,11 +8,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from gmm.arrays import Floats
-from gmm.conditional import Conditionals, batches
+from gmm.data.schema import known_codes
 from gmm.detection.transforms import Transforms
 from gmm.kernels import pointwise
-from gmm.mixture import Mixture
-from gmm.schema import known_codes
+from gmm.model.mixture import Mixture
 
 _MEDIAN_AND_RANGE = np.array([0, -1.959964, 1.959964])  # the central 95%
 
@@ -29,7 +28,7 @@ class Reason(TypedDict):
 def explain(mixture: Mixture, transforms: Transforms, values: Floats) -> list[list[Reason]]:
     """For each row, its observed features from the most to the least surprising."""
     schema, reasons = mixture.schema, []
-    for batch in batches(mixture, values, copies=mixture.n_columns):
+    for batch in mixture.batches(values, copies=mixture.n_columns):
         rows = values[batch]
         surprises, ranges = _leave_one_out(mixture, transforms.forward(rows)[0])
         ranges = transforms.backward(ranges, np.arange(mixture.n_columns)[:, None])
@@ -66,7 +65,7 @@ def _leave_one_out(mixture: Mixture, rows: Floats) -> tuple[Floats, Floats]:
     """
     (n, width), k, numeric = rows.shape, mixture.n_components, mixture.numeric
     masked = np.where(np.eye(width, dtype=bool), np.nan, rows[:, None])
-    given = Conditionals.of(mixture, masked.reshape(-1, width))
+    given = mixture.conditionals(masked.reshape(-1, width))
     shares, hidden = given.shares.reshape(n, width, k), given.columns == given.rows % width
     means, spreads = given.means[hidden], np.sqrt(given.variances[hidden])
 

@@ -12,8 +12,7 @@ import numpy as np
 import scipy  # loads `special` on first use, so complete rows never pay for it
 
 from gmm.arrays import Array, Flags, Floats
-from gmm.conditional import Conditionals, batches
-from gmm.mixture import Mixture
+from gmm.model.mixture import Mixture
 
 _DEPTHS = np.concatenate([np.geomspace(1e-2, 1e4, 400), np.geomspace(2e4, 1e300, 100)])
 
@@ -32,8 +31,8 @@ class Marginals:
     def equivalent(self, values: Array) -> Floats:
         """`comparable`, for rows that all have gaps."""
         result = np.empty(len(values))
-        for batch in batches(self.mixture, values):
-            given = Conditionals.of(self.mixture, values[batch])
+        for batch in self.mixture.batches(values):
+            given = self.mixture.conditionals(values[batch])
             log_volumes = np.zeros(given.shares.shape)
             log_volumes[given.rows] = given.log_volumes
             rarity = self._rarity(given.log_density, ~np.isnan(values[batch]), log_volumes)

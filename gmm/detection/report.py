@@ -5,10 +5,11 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from gmm.detection.calibration import Calibration
+from gmm.detection.options import DetectorOptions
 from gmm.detection.summaries import Summary
 from gmm.detection.transforms import Transform
-from gmm.options import CovarianceType, Criterion, DetectorOptions, Start
-from gmm.selection.ladder import Candidate
+from gmm.fitting.selection.ladder import Candidate
+from gmm.options import CovarianceType, Criterion, Start
 
 
 class _Value(BaseModel):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmm.arrays import Array, Flags, Floats
-from gmm.rows import Rows
+from gmm.data.rows import Rows
 
 _TRIM = 0.02  # of a column at each end, and so the largest share of gross rows that is noticed
 _REACH = 3  # how many times the rest's range a gross value lies outside it

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from gmm.arrays import Flags, Floats, Integers
+from gmm.data.rows import Rows
 from gmm.errors import OptionError
-from gmm.rows import Rows
 
 _KNOTS, _BINS = 64, 48
 

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmm import folds
 from gmm.arrays import Array, Flags, Integers
-from gmm.columns import Columns
+from gmm.data.columns import Columns
+from gmm.data.rows import Partitioned, Rows
+from gmm.data.units import independent_units, shuffled
 from gmm.detection import contamination, screening, transforms
 from gmm.detection.calibration import Calibration
 from gmm.detection.contamination import Panel
+from gmm.detection.options import DetectorOptions
 from gmm.detection.report import Report, SetAside
 from gmm.detection.screening import Screen
 from gmm.detection.summaries import Summary, summarize
 from gmm.detection.transforms import Transforms
-from gmm.em import Progress
-from gmm.fitting import Fit, Fitter, Policy, sample_size
-from gmm.mixture import Mixture
-from gmm.options import DetectorOptions
-from gmm.rows import Partitioned, Rows
+from gmm.fitting.em import Progress
+from gmm.fitting.fitter import Fit, Fitter, Policy, sample_size
+from gmm.model.mixture import Mixture
 
 _CALIBRATION_ROWS = 65_536
 _LISTED_ROWS = 1000
@@ -128,8 +128,8 @@ def _cross_fit(
 ) -> tuple[list[tuple[Mixture, Rows]], Integers]:
     """Each fold, with a mixture sized `like` one that is searched for without it; and the units."""
     fitter.stage = "calibrate"
-    rows = folds.shuffled(rows, fitter.columns, fitter.rng)
-    unit = folds.units(rows, fitter.columns)
+    rows = shuffled(rows, fitter.columns, fitter.rng)
+    unit = independent_units(rows, fitter.columns)
     fold = unit % (5 if unit.max() > 500 else 10)
     fitted, held_out = _passes(filters, rows.values), []
     for f in range(fold.max() + 1):

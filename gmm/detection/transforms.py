@@ -12,16 +12,17 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from gmm import covariance
 from gmm.arrays import Array, Floats, Integers
-from gmm.conditional import Conditionals
+from gmm.data.rows import Rows
+from gmm.data.schema import Schema
 from gmm.detection import screening
+from gmm.detection.options import DetectorOptions
 from gmm.errors import OptionError
-from gmm.fitting import Fitter
+from gmm.fitting.fitter import Fitter
 from gmm.kernels import pointwise
-from gmm.options import DetectorOptions, FitOptions, Start
-from gmm.rows import Rows
-from gmm.schema import Schema
+from gmm.model import covariance
+from gmm.model.conditional import Conditionals
+from gmm.options import FitOptions, Start
 
 _QUANTILES = 512  # that stand in for a column
 _STRONG_SKEW = 1.5

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from gmm import Mixture, covariance
+from gmm import Mixture
+from gmm.model import covariance
 
 STRUCTURES = ["full", "tied", "diag", "spherical"]
 NINE = [11, 9, 10, 18, 19, 18, 14, 15, 14]  # J. Razik's worked EM example

@@ -22,7 +22,7 @@ from app.web.inference.schemas import InferParameters, InferRequest, InferRespon
 from app.web.parameters import Name
 from app.web.posted import Posted, receive
 from app.web.shortcut import Reply
-from gmm.schema import fold
+from gmm.data.schema import fold
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 

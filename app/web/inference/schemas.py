@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from app.usecases.scoring import Output
-from gmm.options import FalseAlarmRate
+from gmm.detection.options import FalseAlarmRate
 
 
 class InputParameters(BaseModel):

@@ -9,8 +9,8 @@ import numpy as np
 import gmm
 from app.errors import InvalidError
 from gmm.arrays import Floats
+from gmm.data.schema import Schema
 from gmm.detection.transforms import Transforms
-from gmm.schema import Schema
 
 PlotKind = Literal["trace", "criterion", "feature", "boundary", "density"]
 

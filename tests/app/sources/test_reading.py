@@ -13,7 +13,7 @@ from app import tables
 from app.errors import UnavailableError
 from app.settings import Settings
 from app.sources import cluster, delimited, parquet, partitions, reading, survey
-from gmm.rows import Rows
+from gmm.data.rows import Rows
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,1 @@
+"""What cells and columns mean, where rows live, and which of them are independent."""

@@ -1,5 +1,0 @@
-"""Fold a batch into a detector without its old rows."""
-
-from gmm.detection.update.folding import update
-
-__all__ = ["update"]

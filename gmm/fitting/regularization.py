@@ -1,0 +1,120 @@
+"""Turn the `regularization` and `prior` options into an objective, without reference to units."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from gmm.arrays import Array, Floats
+from gmm.data.columns import Columns
+from gmm.errors import OptionError
+from gmm.fitting.objective import Objective
+from gmm.model import covariance
+from gmm.model.covariance import Structure
+from gmm.model.statistics import Statistics
+from gmm.options import Prior
+
+_STRENGTHS = 10.0 ** np.arange(-4, 3.1, 0.25)  # imaginary rows a component
+
+
+@dataclass(frozen=True)
+class Regularizer:
+    columns: Columns
+    strength: float | Literal["auto"]
+    prior: Prior | None = None
+    tolerance: float = 0.02  # nats a cell that "auto" gives up to stay nearer maximum likelihood
+    least_share: float = 1e-9  # of the within-component variance; keeps repeated columns fittable
+    least_rows: float = 0.0
+    floored: bool = True  # dequantized rows need no floor, which is costly to impose
+    row_weight: float = 1.0  # what one observation weighs
+
+    def objective(self, statistics: Statistics, structure: Structure) -> Objective:
+        """The objective for components like those behind `statistics`."""
+        columns, k = self.columns, len(statistics.counts)
+        average_count = statistics.counts.sum() / k
+        if self.strength == "auto":
+            spreads = covariance.variances(statistics.scatter) / (
+                statistics.counts[:, None] + 1e-300
+            )
+            spreads = np.maximum(spreads, np.maximum(columns.floor, 1e-22 * columns.variances))
+            within = np.average(spreads, axis=0, weights=statistics.counts)
+            rows = self.row_weight * self._imaginary_rows(statistics, structure, within)
+            # The least amount goes by the narrowest real component, which it must not widen.
+            narrowest = spreads[statistics.counts >= min(20, average_count * 0.99)].min(axis=0)
+            least = max(self.least_rows, self.least_share * average_count)
+            ridge = rows * within + np.maximum(least * narrowest, 1e-12 * average_count * within)
+            rows += least
+        else:
+            rows, ridge = 0.0, self.strength * average_count * columns.variances
+        objective = Objective(
+            structure,
+            scatter=ridge if structure.diagonal else np.diag(ridge),
+            scatter_rows=rows,
+            levels={j: extra * self.row_weight for j, extra in columns.level_smoothing.items()},
+            floor=columns.floor if self.strength and self.floored and columns.floor.any() else None,
+        )
+        return self._with_prior(objective, self.prior, k) if self.prior else objective
+
+    def share(self, statistics: Statistics, structure: Structure) -> float:
+        """The strength in the option's own terms, averaged over the columns that vary."""
+        if self.strength != "auto":
+            return self.strength
+        objective = replace(self, prior=None).objective(statistics, structure)
+        ridge = covariance.variances(objective.scatter[None])[0] / statistics.counts.mean()
+        shares = (ridge / self.columns.variances)[~self.columns.constant]
+        return float(shares.mean()) if len(shares) else 0.0
+
+    def _imaginary_rows(
+        self, statistics: Statistics, structure: Structure, within: Floats
+    ) -> float:
+        """The fewest that predict new rows nearly as well as any number does.
+
+        Leave-one-out loss has a closed form in the scatter's eigenvalues if all rows are given the
+        average leverage, as in generalised cross-validation.
+        """
+        if not len(within):
+            return 0.0
+        scatter = structure.pool(statistics.scatter) / self.row_weight
+        counts = structure.pool(statistics.counts[:, None] / self.row_weight)[..., None]
+        if structure.diagonal:  # each column is a problem of its own
+            spectra: Array = (scatter / within)[..., None]
+        else:
+            spectra = np.linalg.eigvalsh(scatter / np.sqrt(within) / np.sqrt(within)[:, None])[
+                :, None
+            ]
+        spectra, n = np.maximum(spectra, 0), np.maximum(counts, 2)
+        rows = _STRENGTHS[:, None, None, None]
+        leverage = (spectra / (spectra + rows)).sum(axis=-1, keepdims=True) / (n - 1)
+        leverage = np.minimum(leverage, 1 - 1e-9)
+        distance = (n - 1 + rows) * n / (n - 1) * leverage / (1 - leverage)
+        volume = np.log((spectra + rows) / (n - 1 + rows)).sum(axis=-1, keepdims=True)
+        loss = ((volume + np.log1p(-leverage) + distance) * counts).sum(axis=(1, 2, 3))
+        loss /= 2 * counts.sum() * len(within)
+        chosen = np.argmax(loss <= loss.min() + self.tolerance)
+        return float(_STRENGTHS[chosen]) if chosen else 0.0
+
+    def _with_prior(self, objective: Objective, prior: Prior, k: int) -> Objective:
+        """Defaults are Fraley and Raftery's (2007)."""
+        d = len(self.columns.means)
+        mean = self.columns.means if prior.mean is None else np.array(prior.mean)
+        if mean.shape != (d,):
+            raise OptionError(f"prior.mean must hold {d} numbers, one a numeric column")
+        given = (
+            self.columns.variances / k ** (2 / max(d, 1)) if prior.scale is None else prior.scale
+        )
+        scale = np.array(given, object)
+        if scale.shape not in ((d,), (d, d)) or any(isinstance(x, list) for x in scale.flat):
+            raise OptionError(f"prior.scale must be a {d} × {d} matrix, or its diagonal")
+        scale = scale.astype(float) if scale.ndim == 2 else np.diag(scale.astype(float))
+        if not np.allclose(scale, scale.T) or not np.isfinite(covariance.whiten(scale[None])[1]):
+            raise OptionError("prior.scale must be symmetric and positive definite")
+        diagonal = objective.structure.diagonal
+        freedom = d + 2 if prior.degrees_of_freedom is None else prior.degrees_of_freedom
+        return replace(
+            objective,
+            scatter=objective.scatter + (scale.diagonal() if diagonal else scale),
+            scatter_rows=objective.scatter_rows + freedom + (1 if diagonal else d) + 2,
+            mean=mean,
+            mean_rows=prior.mean_precision,
+            weight_rows=prior.weight_concentration - 1,
+        )

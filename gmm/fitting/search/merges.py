@@ -1,0 +1,87 @@
+"""Which components to merge: those whose union costs the least likelihood."""
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.model import covariance
+from gmm.model.mixture import Mixture
+from gmm.model.statistics import Statistics
+
+_NEIGHBOURS = 2  # by overlap, and as many by distance
+
+
+def priced(
+    mixture: Mixture, statistics: Statistics, shares: Floats, weights: Floats, bonus: Floats
+) -> list[tuple[float, int, int]]:
+    """The cost and members of each promising pair, cheapest first.
+
+    The cost is what EM's lower bound loses when the pair's responsibilities are added: a wider
+    component, less the mixing weights' entropy, plus the entropy of the pair's overlap. Being
+    rid of component k is worth `bonus[k]`.
+    """
+    members = [np.flatnonzero(line) for line in np.ascontiguousarray((shares > 1e-3).T)]
+    overlaps = np.array([shares[rows, k] @ shares[rows] for k, rows in enumerate(members)])
+    a, b = _neighbours(mixture, overlaps)
+    counts = np.maximum(statistics.counts, 1e-9)
+    both = counts[a] + counts[b]
+    own = np.minimum(np.arange(len(counts)), len(mixture.blocks) - 1)
+    blocks, volumes = mixture.blocks[own], counts * mixture.log_determinants[own]
+    apart = (mixture.means[a] - mixture.means[b]) * (np.sqrt(counts[a] * counts[b]) / both)[:, None]
+    merged = covariance.outer(apart, blocks)
+    for side in (a, b):
+        merged += blocks[side] * covariance.spread(counts[side] / both, blocks)
+    merged = mixture.structure.pool(merged) if mixture.structure.diagonal else merged
+    costs = (both * covariance.whiten(merged)[1] - volumes[a] - volumes[b]) / 2
+    costs -= _mixing(counts[a], counts[b])
+    for table in statistics.levels.values():
+        costs += _mixing(counts[a], counts[b]) - _mixing(table[a], table[b]).sum(axis=1)
+    for pair in np.flatnonzero(overlaps[a, b] > 1e-3):
+        rows = members[a[pair]]
+        costs[pair] += _mixing(shares[rows, a[pair]], shares[rows, b[pair]]) @ weights[rows]
+    costs = np.nan_to_num(costs - np.maximum(bonus[a], bonus[b]), nan=np.inf)
+    return sorted(zip(costs.tolist(), a.tolist(), b.tolist(), strict=True))
+
+
+def disjoint(offers: list[tuple[float, int, int]], n: int) -> list[tuple[int, int]]:
+    """Up to n pairs that can be merged at once.
+
+    A pair that touches a chosen one needs a new cost, and may be cheaper than those after it.
+    """
+    pairs: list[tuple[int, int]] = []
+    taken: set[int] = set()
+    passed_over = np.inf
+    for cost, a, b in offers:
+        if len(pairs) == n or cost > passed_over + abs(passed_over):
+            break
+        if taken.isdisjoint((a, b)):
+            pairs.append((a, b))
+            taken.update((a, b))
+        else:
+            passed_over = min(passed_over, cost)
+    return pairs
+
+
+def merge(statistics: Statistics, pairs: list[tuple[int, int]]) -> Statistics:
+    """The statistics with each pair added into one component."""
+    heavier_first = [sorted(pair, key=lambda k: -statistics.counts[k]) for pair in pairs]
+    a, b = np.array(heavier_first).T
+    others = np.setdiff1d(np.arange(len(statistics.counts)), pairs)
+    return Statistics.stack([statistics[others], statistics[a] + statistics[b]])
+
+
+def _neighbours(mixture: Mixture, overlaps: Floats) -> tuple[Integers, Integers]:
+    """The pairs worth costing, each once."""
+    k, distances = mixture.n_components, mixture.distances
+    chosen = np.zeros((k, k), bool)
+    for remoteness in (np.minimum(distances, distances.T), -overlaps):
+        np.fill_diagonal(remoteness, np.inf)
+        nearest = np.argsort(remoteness, axis=1, kind="stable")[:, :_NEIGHBOURS]
+        np.put_along_axis(chosen, nearest, True, axis=1)
+    a, b = np.nonzero(np.triu(chosen | chosen.T, 1))
+    return a, b
+
+
+def _mixing(a: Floats, b: Floats) -> Floats:
+    """The entropy, in total, of not knowing which of two amounts an item came from."""
+    a, b = a + 1e-300, b + 1e-300
+    return -a * np.log(a / (a + b)) - b * np.log(b / (a + b))

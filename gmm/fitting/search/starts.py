@@ -1,0 +1,68 @@
+"""The classic starts. Each partitions the rows around K centres, chosen without regard to units."""
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.data.columns import Columns
+from gmm.model import covariance
+from gmm.model.mixture import Mixture
+from gmm.options import StartMethod
+
+_LLOYD_STEPS = 30
+
+
+def independent(columns: Columns, structure: covariance.Structure) -> Mixture:
+    """One component with each column's own mean and variance."""
+    variances = structure.pool(columns.variances[None])
+    blocks = variances if structure.diagonal else np.diag(columns.variances)[None]
+    tables = {j: columns.level_counts[j] + extra for j, extra in columns.level_smoothing.items()}
+    tables = {j: table[None] / table.sum() for j, table in tables.items()}
+    return Mixture.assemble(np.ones(1), columns.means[None].copy(), blocks, structure, tables)
+
+
+def partition(
+    method: StartMethod, points: Floats, weights: Floats, k: int, rng: np.random.Generator
+) -> Integers:
+    """Each embedded row's part, from 0 to k - 1."""
+    if method == "random":  # centres anywhere in the rows' spread
+        blend = rng.standard_normal((k, len(points))) * np.sqrt(weights / weights.sum())
+        mean = np.average(points, axis=0, weights=weights)
+        centres = mean + blend @ (points - mean)
+    else:
+        centres = _seeds(points, weights, k, rng, far_apart=method != "random_from_data")
+    for _ in range(_LLOYD_STEPS if method == "kmeans" else 0):
+        shifts = _nearest(centres).statistics(points, weights).shifts
+        centres = centres + shifts
+        if abs(shifts).max() < 1e-3:
+            break
+    labels: Integers = _nearest(centres).score(points).responsibilities.argmax(axis=1)
+    for empty in np.setdiff1d(np.arange(k), labels):
+        largest = np.flatnonzero(labels == np.bincount(labels).argmax())
+        labels[largest[np.argsort(points[largest, 0])[: len(largest) // 2]]] = empty
+    return labels
+
+
+def _nearest(centres: Floats) -> Mixture:
+    """A mixture so narrow that its E-step is the assignment step of k-means."""
+    k = len(centres)
+    narrow = np.full(centres.shape, 1e-20)
+    return Mixture.assemble(np.full(k, 1 / k), centres, narrow, covariance.structure("diag"), {})
+
+
+def _seeds(
+    points: Floats, weights: Floats, k: int, rng: np.random.Generator, far_apart: bool
+) -> Floats:
+    """Rows drawn by weight; if `far_apart`, by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
+    norms = np.einsum("ij,ij->i", points, points)
+    distances, chosen = np.full(len(points), np.inf), list[int]()
+    for _ in range(k):
+        odds = weights * (distances if far_apart and chosen else distances > 1e-12) + 1e-300
+        trials = rng.choice(
+            len(points), 2 + int(np.log(k)) if far_apart else 1, p=odds / odds.sum()
+        )
+        to_trials = np.maximum(norms[trials, None] + norms - 2 * points[trials] @ points.T, 0)
+        outcomes = np.minimum(distances, to_trials)
+        best = (outcomes @ weights).argmin()
+        distances = outcomes[best]
+        chosen.append(trials[best])
+    return points[chosen]

@@ -1,0 +1,130 @@
+"""The criteria that compare candidate mixtures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.data.columns import Columns
+from gmm.data.rows import Rows
+from gmm.data.units import independent_units
+from gmm.model import covariance
+from gmm.model.divergence import js_distance
+from gmm.model.mixture import Mixture
+from gmm.options import Criterion
+
+_SILHOUETTE_ROWS = 1000
+
+
+def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
+    return -2 * log_likelihood + n_parameters * math.log(n_rows)
+
+
+def aic(log_likelihood: float, n_parameters: int) -> float:
+    return -2 * log_likelihood + 2 * n_parameters
+
+
+@dataclass(frozen=True)
+class Verdict:
+    value: float  # the criterion in its usual form
+    loss: float  # lower is better
+    row_losses: Floats = field(default_factory=lambda: np.empty(0))  # if held out
+
+
+class Judge:
+    """Says which rows to fit (`training`), then rates one mixture from each of those sets."""
+
+    def __init__(self, criterion: Criterion, rows: Rows, columns: Columns, doubt: float) -> None:
+        """`doubt` × log n is added to AIC for each component: the price of searching for it."""
+        self.criterion, self._rows, self._columns, self._doubt = criterion, rows, columns, doubt
+        self.training, self._held_out = [rows], []
+        if criterion in ("heldout", "js"):
+            n_folds = 2 if criterion == "js" else 4
+            fold = independent_units(rows, columns) % n_folds
+            if fold.max() + 1 < n_folds:  # nothing can be held out
+                self.criterion = "bic"
+                return
+            used = range(
+                n_folds if criterion == "js" else min(n_folds, math.ceil(2000 / len(rows)))
+            )
+            self.training = [rows[fold != f] for f in used]
+            self._held_out = [rows[fold == f] for f in used]
+            self._weights = np.concatenate([part.frequencies for part in self._held_out])
+
+    def __call__(self, mixtures: Sequence[Mixture]) -> Verdict:
+        if self._held_out:
+            pairs = zip(mixtures, self._held_out, strict=True)
+            losses = np.concatenate([-self._scores(mixture, rows)[0] for mixture, rows in pairs])
+            # One wild row must not decide: past the bulk, losses count by their logarithm.
+            knee = np.quantile(losses, 0.99) + 10
+            losses = np.minimum(losses, knee) + np.log1p(np.maximum(losses - knee, 0))
+            loss = float(np.average(losses, weights=self._weights))
+            return Verdict(_distance(*mixtures) if self.criterion == "js" else -loss, loss, losses)
+        (mixture,), rows = mixtures, self._rows
+        log_density, shares = self._scores(mixture, rows)
+        if self.criterion == "silhouette":
+            width = self._silhouette(shares[:_SILHOUETTE_ROWS].argmax(axis=1))
+            return Verdict(width, -width)
+        if self.criterion == "icl":
+            log_density = log_density + np.log(shares.max(axis=1))
+        total, size = float(log_density @ rows.frequencies), mixture.n_parameters
+        value = aic(total, size) if self.criterion == "aic" else bic(total, size, rows.size[1])
+        if self.criterion == "aic":
+            value += self._doubt * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
+        return Verdict(value, value)
+
+    def choose(self, verdicts: Sequence[Verdict]) -> int:
+        """The winner among verdicts that run from the simplest mixture to the richest."""
+        best = min(range(len(verdicts)), key=lambda i: verdicts[i].loss)
+        if not self._held_out:
+            return best
+        close = [i for i, verdict in enumerate(verdicts) if self._ties(verdict, verdicts[best])]
+        return min(close, key=lambda i: verdicts[i].value) if self.criterion == "js" else close[0]
+
+    def rejects(self, mixture: Mixture) -> bool:
+        """Whether log-densities within components vary clearly more than a Gaussian's d / 2."""
+        rows = self._rows[~np.any(np.isnan(self._rows.values), axis=1)]
+        if not self._doubt or self.criterion != "aic" or mixture.categories or len(rows) < 200:
+            return False
+        log_density, shares, _ = mixture.evaluate(rows.values)
+        owners, joint = shares.argmax(axis=1), log_density + np.log(shares.max(axis=1))
+        joint -= (np.bincount(owners, joint) / np.bincount(owners).clip(1))[owners]
+        return bool(joint.var() > (1.25 + 4 / len(rows) ** 0.5) * mixture.n_columns / 2)
+
+    def _scores(self, mixture: Mixture, rows: Rows) -> tuple[Floats, Floats]:
+        """A rounded value stands for its whole cell, so a narrow peak on it earns nothing."""
+        log_density, shares, _ = mixture.evaluate(rows.values)
+        costs = covariance.variances(mixture.precisions) @ self._columns.steps**2 / 12
+        return log_density - shares @ np.broadcast_to(costs, mixture.n_components), shares
+
+    def _ties(self, verdict: Verdict, best: Verdict) -> bool:
+        """Whether the held-out losses are within a standard error of the best."""
+        differences = (verdict.row_losses - best.row_losses).clip(-10, 10)
+        variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
+        return bool(verdict.loss - best.loss <= np.sqrt(variance))
+
+    def _silhouette(self, labels: Integers) -> float:
+        """The mean silhouette width of the first rows, in standard scores; 0 for one cluster."""
+        rows = self._rows[: len(labels)]
+        points, weights = self._columns.embed(rows.values), rows.frequencies
+        member = labels[:, None] == np.unique(labels)
+        if member.shape[1] < 2:
+            return 0.0
+        norms = (points**2).sum(axis=1)
+        distances = np.sqrt(np.maximum(norms[:, None] + norms - 2 * points @ points.T, 0))
+        sums, sizes = (distances * weights) @ member, weights @ member
+        peers = member @ sizes - 1
+        inside = sums[member] / np.maximum(peers, 1e-9)
+        outside = np.where(member, np.inf, sums / sizes).min(axis=1)
+        widths = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
+        return float(np.average(widths * (peers > 0), weights=weights))
+
+
+def _distance(first: Mixture, second: Mixture) -> float:
+    def log_ratios(own: Mixture, other: Mixture) -> Floats:
+        draws = own.sample(2000)[0]
+        return other.evaluate(draws)[0] - own.evaluate(draws)[0]
+
+    return js_distance(log_ratios(first, second), log_ratios(second, first))

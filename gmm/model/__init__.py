@@ -1,0 +1,1 @@
+"""A mixture, its covariance structures, its statistics and its conditionals."""

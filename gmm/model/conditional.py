@@ -1,0 +1,42 @@
+"""What a mixture says about missing cells, given the rest of their rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+
+Moments = Callable[["Conditionals"], tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True)
+class Conditionals:
+    """Each missing numeric cell is a one-dimensional mixture, weighted by its row's `shares`."""
+
+    log_density: Floats  # (n,)
+    shares: Floats  # (n, K) responsibilities
+    rows: Integers  # (cells,)
+    columns: Integers  # (cells,) positions in a row
+    means: Floats  # (cells, K)
+    variances: Floats  # (cells, K)
+    log_volumes: Floats  # (cells, K) log |2πC|^½ of all the missing cells in the cell's row
+
+    def fill(
+        self,
+        values: Floats,
+        deviations: Floats,
+        categories: Mapping[int, Floats],
+        moments: Moments | None,
+    ) -> None:
+        """In place, write each missing cell's mean or likeliest level, and its deviation."""
+        means, variances = moments(self) if moments else (self.means, self.variances)
+        shares = self.shares[self.rows]
+        mean = (shares * means).sum(axis=1)
+        between = (means - mean[:, None]).clip(-1e150, 1e150) ** 2
+        values[self.rows, self.columns] = mean
+        deviations[self.rows, self.columns] = np.sqrt((shares * (variances + between)).sum(axis=1))
+        for j, table in categories.items():
+            missing = np.isnan(values[:, j])
+            values[missing, j] = (self.shares[missing] @ table[:, :-1]).argmax(axis=1)
+            deviations[missing, j] = np.nan

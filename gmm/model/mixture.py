@@ -1,0 +1,326 @@
+"""A Gaussian mixture as an immutable value."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmm import threads
+from gmm.arrays import Array, Floats, Integers
+from gmm.data.schema import Schema, refuse_infinity
+from gmm.errors import CollapseError, OptionError
+from gmm.kernels import passes
+from gmm.kernels.layout import Packed
+from gmm.kernels.simd import NARROW
+from gmm.model import covariance, parameters
+from gmm.model.conditional import Conditionals, Moments
+from gmm.model.statistics import Statistics
+
+_FLOAT64 = np.dtype(np.float64)
+_EQUAL_WEIGHTS = np.empty(0)
+_MOST_CONDITIONALS = 2**20  # cells × components held at a time
+_NO_CELLS = np.empty((0, 0, 0))
+
+
+class Scores(NamedTuple):
+    log_density: Floats  # (n,)
+    responsibilities: Floats  # (n, K)
+
+
+class Mixture:
+    """K Gaussians over d numeric columns, each with a distribution for every categorical column.
+
+    Shapes are scikit-learn's: `weights` (K,), `means` (K, d), and `covariances` (K, d, d) for full,
+    (d, d) for tied, (K, d) for diag and (K,) for spherical. `categories` maps a column's position
+    in a row to its (K, levels + 1) probabilities, the last being that of an unseen level. A
+    `schema` names the columns, so that DataFrames are matched by name.
+    """
+
+    weights: Floats
+    means: Floats
+    covariances: Floats
+    categories: Mapping[int, Floats]
+    structure: covariance.Structure
+    blocks: Floats  # the covariances in the form that all structures share
+    log_determinants: Floats
+    _whiteners: Floats
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        covariance_type: str = "full",
+        categories: Mapping[int, ArrayLike] | None = None,
+        schema: Schema | None = None,
+    ) -> None:
+        given = parameters.checked(weights, means, covariances, covariance_type, categories or {})
+        try:
+            self._assign(*given)
+        except CollapseError:
+            raise OptionError("covariances must be positive definite") from None
+        if schema is not None:
+            expected = {j: table.shape[1] - 1 for j, table in self.categories.items()}
+            if len(schema.features) != self.n_columns or schema.n_levels != expected:
+                raise OptionError("the features and levels do not match the mixture's columns")
+            vars(self)["schema"] = schema
+
+    @classmethod
+    def assemble(
+        cls,
+        weights: Floats,
+        means: Floats,
+        blocks: Floats,
+        structure: covariance.Structure,
+        categories: Mapping[int, Floats],
+    ) -> Self:
+        """A mixture from arrays that the package itself computed, without copies or checks."""
+        mixture = cls.__new__(cls)
+        mixture._assign(weights, means, blocks, structure, categories)
+        return mixture
+
+    def _assign(
+        self,
+        weights: Floats,
+        means: Floats,
+        blocks: Floats,
+        structure: covariance.Structure,
+        categories: Mapping[int, Floats],
+    ) -> None:
+        whiteners, log_determinants = covariance.whiten(blocks)
+        if not math.isfinite(log_determinants.sum()):
+            raise CollapseError(
+                "a component's covariance is singular: a column is constant or repeats others, or "
+                'the component has too few distinct rows. Use regularization="auto" or a positive '
+                "number, or fewer components"
+            )
+        means, covariances = np.ascontiguousarray(means), structure.from_blocks(blocks)
+        for array in (weights, means, covariances, *categories.values()):
+            array.setflags(write=False)
+        vars(self).update(
+            weights=weights,
+            means=means,
+            covariances=covariances,
+            categories=categories,
+            structure=structure,
+            blocks=blocks,
+            log_determinants=log_determinants,
+            _whiteners=whiteners,
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Mixture is immutable; build a new one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the parameters travel; the kernels' layout depends on the receiving processor."""
+        parts = (self.weights, self.means, self.blocks, self.structure, self.categories)
+        return Mixture.assemble, parts, {"schema": self.schema}
+
+    def __repr__(self) -> str:
+        k, d = self.means.shape
+        return f"<Mixture of {k} {self.covariance_type} components in {d} dimensions>"
+
+    @property
+    def covariance_type(self) -> str:
+        return self.structure.name
+
+    @property
+    def n_components(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.means.shape[1]) + len(self.categories)
+
+    @property
+    def n_parameters(self) -> int:
+        k, d = self.means.shape
+        levels = sum(max(table.shape[1] - 2, 0) for table in self.categories.values())
+        return int(k - 1 + k * (d + levels) + self.structure.n_parameters(k, d))
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        names = Schema.unnamed(self.n_columns).features
+        sizes = {names[j]: table.shape[1] - 1 for j, table in self.categories.items()}
+        return Schema(names, {name: tuple(map(str, range(size))) for name, size in sizes.items()})
+
+    @property
+    def numeric(self) -> Integers:
+        """The positions in a row of the columns that `means` describes."""
+        return self._packed.columns[: self.means.shape[1]]
+
+    @property
+    def variances(self) -> Floats:
+        """Each component's variance in each numeric column, (K, d)."""
+        return np.broadcast_to(covariance.variances(self.blocks), self.means.shape)
+
+    @functools.cached_property
+    def precisions(self) -> Floats:
+        """The inverse covariances, as blocks."""
+        whiteners = self._whiteners
+        return whiteners[:, 0] ** 2 if self.structure.diagonal else whiteners.mT @ whiteners
+
+    @property
+    def distances(self) -> Floats:
+        """[k, l] is the squared Mahalanobis distance of mean l under component k."""
+        offsets, precisions = self.means[None] - self.means[:, None], self.precisions
+        pulled = offsets * precisions[:, None] if self.structure.diagonal else offsets @ precisions
+        distances: Floats = (pulled * offsets).sum(axis=2)
+        return distances
+
+    def to_dict(self) -> dict[str, Any]:
+        """The constructor's arguments, but for the schema, as plain values."""
+        return {
+            "weights": self.weights.tolist(),
+            "means": self.means.tolist(),
+            "covariances": self.covariances.tolist(),
+            "covariance_type": self.covariance_type,
+            "categories": {str(j): table.tolist() for j, table in self.categories.items()},
+        }
+
+    def reordered(self, order: Integers, schema: Schema | None = None) -> "Mixture":
+        """The mixture of the components in `order`, numbered in that order."""
+        blocks = self.blocks[order] if len(self.blocks) > 1 else self.blocks
+        categories = {j: table[order] for j, table in self.categories.items()}
+        weights = self.weights[order]
+        if len(order) < self.n_components:
+            weights /= weights.sum()
+        result = self.assemble(weights, self.means[order], blocks, self.structure, categories)
+        vars(result)["schema"] = schema or self.schema
+        return result
+
+    def score(self, X: Any) -> Scores:
+        """Log-densities and responsibilities in one pass. Missing cells (NaN) are marginalised."""
+        return tuple.__new__(Scores, self.evaluate(self.matrix(X))[:2])  # as Scores(...), sooner
+
+    def matrix(self, X: Any) -> Array:
+        """Callers' rows as a matrix with this mixture's columns."""
+        if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.shape[1:] == self._row_shape:
+            return X
+        return self.schema.encode(X)
+
+    def evaluate(self, rows: Array, cells: Floats = _NO_CELLS) -> tuple[Floats, Floats, int]:
+        """`score` for a checked matrix, with the number of missing cells. See `passes.score`."""
+        n = len(rows)
+        log_density, shares = np.empty(n), np.empty((n, len(self.weights)))
+        if n <= self.block_size or len(cells):
+            return log_density, shares, self.run(passes.score, rows, 0, log_density, shares, cells)
+
+        def work(at: slice) -> int:
+            return self.run(passes.score, rows[at], at.start, log_density[at], shares[at], cells)
+
+        return log_density, shares, sum(threads.map_blocks(work, n, self.block_size))
+
+    def statistics(
+        self, rows: Array, weights: Floats | None = None, first_row: int = 0
+    ) -> Statistics:
+        """The E-step, on the calling thread."""
+        k, d = self.means.shape
+        diagonal, side = self.structure.diagonal, -(-(d + 1) // 3) * 3
+        sizes = [table.shape[1] for table in self.categories.values()]
+        moments = np.empty((k, 2 if diagonal else side, side))
+        levels, total = np.empty((sum(sizes), k)), np.empty(1)
+        weights = _EQUAL_WEIGHTS if weights is None else weights
+        self.run(passes.accumulate, rows, first_row, weights, moments, levels, total)
+        last, squares = (
+            (moments[:, 1], moments[:, 0, :d]) if diagonal else (moments[:, d], moments[:, :d, :d])
+        )
+        tables = np.split(levels.T, np.cumsum(sizes)[:-1], axis=1) if sizes else []
+        by_column = dict(zip(self.categories, tables, strict=True))
+        return Statistics(float(total[0]), self.means, last[:, d], last[:, :d], squares, by_column)
+
+    def conditionals(self, values: Floats) -> Conditionals:
+        """The distribution of each missing numeric cell, given the rest of its row."""
+        rows, columns = np.nonzero(np.isnan(values[:, self.numeric]))
+        cells = np.empty((len(rows), 3, self.n_components))
+        log_density, shares, _ = self.evaluate(values, cells)
+        means, variances, log_volumes = cells.transpose(1, 0, 2)
+        return Conditionals(
+            log_density, shares, rows, self.numeric[columns], means, variances, log_volumes
+        )
+
+    def batches(self, values: Array, copies: int = 1) -> Iterator[slice]:
+        """Runs of rows small enough for their conditionals to be held at once."""
+        if np.isinf(values).any():
+            refuse_infinity(values, self.schema.features)
+        size = max(1, _MOST_CONDITIONALS // (self.n_components * self.n_columns * copies))
+        return (slice(start, start + size) for start in range(0, len(values), size))
+
+    def run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
+        """Run one of the passes over `rows` with this mixture; return the number of gaps."""
+        if rows.dtype is not _FLOAT64:
+            rows = rows.astype(np.float64)
+        missing = kernel(rows, self._packed, *arguments)
+        if missing == passes.NEEDS_PRECISIONS:
+            missing = kernel(rows, self._packed_for_gaps, *arguments)
+        if missing == passes.INFINITE:
+            refuse_infinity(rows, self.schema.features, first_row)
+        return missing
+
+    def sample(self, n: int, seed: int | np.random.Generator = 0) -> tuple[Floats, Integers]:
+        """Draw n rows; returns them and the component that each came from."""
+        if n < 0:
+            raise OptionError(f"cannot draw {n} rows")
+        rng = np.random.default_rng(seed)
+        counts = rng.multinomial(n, self.weights / self.weights.sum())
+        rows = np.empty((n, self.n_columns))
+        for k, own in enumerate(np.split(rows, counts.cumsum()[:-1])):
+            noise = rng.standard_normal((len(own), self.means.shape[1]))
+            block = self.blocks[min(k, len(self.blocks) - 1)]
+            noise = (
+                noise * np.sqrt(block) if block.ndim == 1 else noise @ np.linalg.cholesky(block).T
+            )
+            own[:, self.numeric if self.categories else slice(None)] = self.means[k] + noise
+            for j, table in self.categories.items():
+                known = table[k, :-1]
+                own[:, j] = rng.choice(len(known), len(own), p=known / known.sum())
+        order = rng.permutation(n)
+        return rows.take(order, axis=0), np.repeat(np.arange(len(counts)), counts)[order]
+
+    def impute(self, X: Any) -> tuple[Floats, Floats]:
+        """Fill each missing cell with its conditional mean, or its likeliest level.
+
+        Returns the rows and each cell's standard deviation: 0 if observed, NaN for a filled level.
+        """
+        return self.fill(self.matrix(X))
+
+    def fill(self, values: Array, moments: Moments | None = None) -> tuple[Floats, Floats]:
+        """`impute` for a checked matrix. `moments` can restate each cell's means and variances."""
+        filled, deviations = values.astype(np.float64), np.zeros(values.shape)
+        for batch in self.batches(filled):
+            given = self.conditionals(filled[batch])
+            given.fill(filled[batch], deviations[batch], self.categories, moments)
+        return filled, deviations
+
+    @functools.cached_property
+    def block_size(self) -> int:
+        k, d = self.means.shape
+        return threads.block_size(k * (40 + d * (4 if self.structure.diagonal else d)))
+
+    @functools.cached_property
+    def _row_shape(self) -> tuple[int]:
+        return (self.n_columns,)
+
+    @functools.cached_property
+    def _packed(self) -> Packed:
+        k, d = self.means.shape
+        columns = [j for j in range(self.n_columns) if j not in self.categories]
+        columns += [*self.categories, 0]
+        log_levels = np.empty((0, k))
+        if tables := list(self.categories.values()):
+            columns += np.cumsum([table.shape[1] for table in tables]).tolist()
+            log_levels = np.ascontiguousarray(np.log(np.hstack(tables)).T)
+        log_weights = np.log(np.maximum(self.weights, 1e-300))
+        offsets = log_weights - 0.5 * (self.log_determinants + d * math.log(2 * math.pi))
+        positions = np.array(columns, np.int64)
+        return Packed(positions, self.means, self._whiteners, offsets, log_levels, _NO_CELLS)
+
+    @functools.cached_property
+    def _packed_for_gaps(self) -> Packed:
+        precisions = self.precisions[:, None] if self.structure.diagonal else self.precisions
+        lanes = np.arange(-(-self.n_components // NARROW) * NARROW).clip(max=len(precisions) - 1)
+        by_lane = np.ascontiguousarray(precisions[lanes].transpose(1, 2, 0))
+        return self._packed._replace(precisions=by_lane)

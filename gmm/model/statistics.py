@@ -1,0 +1,82 @@
+"""Sufficient statistics: what a pass over rows returns. Those of two sets of rows add."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.model import covariance
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Each component's responsibility-weighted moments about its centre."""
+
+    log_likelihood: float
+    centres: Floats  # (K, d)
+    counts: Floats  # (K,)
+    sums: Floats  # (K, d)
+    squares: Floats  # (K, d, d), or (K, d) for a diagonal structure
+    levels: dict[int, Floats]  # by categorical column, (K, levels + 1) counts
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        if other.centres is not self.centres:
+            other = other.about(self.centres)
+        return Statistics(
+            self.log_likelihood + other.log_likelihood,
+            self.centres,
+            self.counts + other.counts,
+            self.sums + other.sums,
+            self.squares + other.squares,
+            {j: table + other.levels[j] for j, table in self.levels.items()},
+        )
+
+    def __mul__(self, factor: float) -> "Statistics":
+        """As if every row's weight had been multiplied by `factor`."""
+        return Statistics(
+            self.log_likelihood * factor,
+            self.centres,
+            self.counts * factor,
+            self.sums * factor,
+            self.squares * factor,
+            {j: table * factor for j, table in self.levels.items()},
+        )
+
+    def __getitem__(self, components: Integers | list[int]) -> "Statistics":
+        centres, counts, sums, squares = (
+            part[components] for part in (self.centres, self.counts, self.sums, self.squares)
+        )
+        levels = {j: table[components] for j, table in self.levels.items()}
+        return Statistics(0.0, centres, counts, sums, squares, levels)
+
+    @staticmethod
+    def stack(parts: Sequence["Statistics"]) -> "Statistics":
+        """The components of all `parts`, side by side."""
+        return Statistics(
+            0.0,
+            np.concatenate([part.centres for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.sums for part in parts]),
+            np.concatenate([part.squares for part in parts]),
+            {j: np.concatenate([part.levels[j] for part in parts]) for j in parts[0].levels},
+        )
+
+    @property
+    def shifts(self) -> Floats:
+        """From each centre to its rows' mean."""
+        return self.sums / np.maximum(self.counts, 1e-300)[:, None]
+
+    @property
+    def scatter(self) -> Floats:
+        """The squares about each component's own mean."""
+        return self.squares - self._counted(covariance.outer(self.shifts, self.squares))
+
+    def about(self, centres: Floats) -> "Statistics":
+        """The same rows' moments about other centres."""
+        shifts = self.centres - centres + self.shifts
+        squares = self.scatter + self._counted(covariance.outer(shifts, self.squares))
+        return replace(self, centres=centres, sums=shifts * self.counts[:, None], squares=squares)
+
+    def _counted(self, blocks: Floats) -> Floats:
+        return blocks * covariance.spread(self.counts, blocks)

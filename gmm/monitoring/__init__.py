@@ -1,0 +1,1 @@
+"""A detector beside new rows or another version: drift, comparison and update."""
