@@ -18,10 +18,15 @@ class Schema:
     """The columns of a matrix of rows.
 
     A categorical cell holds its index in `levels[feature]`; any other number is an unseen level.
+    A column in `times` holds seconds since 1970 UTC, and maps to the zone in which times without an
+    offset are read. One in `identifiers` holds numbers that are equal where the labels are. A
+    mixture models neither kind: they tell a detector when a row was, and whose.
     """
 
     features: tuple[str, ...]
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    times: Mapping[str, str] = field(default_factory=dict)
+    identifiers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))
