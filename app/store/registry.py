@@ -62,6 +62,10 @@ class Registry:
     def model(self, name: str) -> Model:
         return self._models.get(name) or Model(name=name)
 
+    def models(self) -> list[Model]:
+        with self._lock:
+            return [model for model in self._models.values() if model.versions]
+
     def sync(self) -> None:
         """Catch up with the catalogue."""
         try:
