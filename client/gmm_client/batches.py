@@ -1,0 +1,95 @@
+"""Rows cut into requests that stay under the service's limits."""
+
+import gzip
+import io
+from collections.abc import Iterator, Mapping, Sized
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+
+from gmm_client import bodies
+from gmm_client.bodies import Body
+
+# Under the service's default limits, also with explanations and a thousand components.
+BATCH_ROWS, _BATCH_CELLS = 40_000, 800_000
+_HEAD_LINES = 50  # enough for a CSV's title, its header and some rows that show its dialect
+
+
+class Batch(NamedTuple):
+    body: Body
+    repeated_lines: int = 0  # it opens with this many lines, which were the whole first batch
+    omitted_lines: int = 0  # the lines of the file that lie between those and its own
+
+
+def cut(rows: Any, options: Mapping[str, Any], most_rows: int) -> Iterator[Batch]:
+    """`rows` are normalized. A file that cannot be cut goes whole."""
+    if isinstance(rows, Path):
+        yield from _cut_file(rows, options, most_rows)
+        return
+    first = rows[0] if len(rows) else None
+    width = getattr(first, "width", None) or (len(first) if isinstance(first, Sized) else 0)
+    flat = not width or isinstance(first, str)  # may be one point, which must stay whole
+    size = BATCH_ROWS if flat else _batch_size(width, most_rows)
+    for start in range(0, max(len(rows), 1), size):
+        yield Batch(bodies.encode(rows[start : start + size], options))
+
+
+def _batch_size(width: int, most_rows: int) -> int:
+    return max(1, min(most_rows, _BATCH_CELLS // max(width, 1)))
+
+
+def _cut_file(path: Path, options: Mapping[str, Any], most_rows: int) -> Iterator[Batch]:
+    body, packed = bodies.encode(path, options), path.suffix.lower() == ".gz"
+    if body.media_type in (bodies.CSV, bodies.JSON_LINES):
+        yield from _cut_lines(gzip.open if packed else open, body, most_rows)
+    elif body.media_type == bodies.NPY and not packed:
+        yield from cut(np.load(path, mmap_mode="r"), options, most_rows)
+    elif body.media_type == bodies.PARQUET and not packed and find_spec("pyarrow"):
+        yield from _cut_parquet(body, most_rows)
+    else:
+        yield Batch(body)
+
+
+def _cut_parquet(body: Body, most_rows: int) -> Iterator[Batch]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(body.content) as file:
+        for part in file.iter_batches(_batch_size(file.metadata.num_columns, most_rows)):
+            pq.write_table(pa.table(part), piece := io.BytesIO(), compression="lz4")
+            yield Batch(body._replace(content=piece.getvalue()))
+
+
+def _cut_lines(opener: Any, body: Body, most_rows: int) -> Iterator[Batch]:
+    """A CSV's head goes first, and again before each batch: only the service finds its header."""
+    encoding, is_csv = body.options.get("encoding", "utf-8"), body.media_type == bodies.CSV
+
+    def with_text(lines: list[str]) -> Body:
+        return body._replace(content="".join(lines).encode(encoding, "surrogateescape"))
+
+    with opener(
+        body.content, "rt", encoding=encoding, errors="surrogateescape", newline=""
+    ) as file:
+        first = _read_lines(file, _HEAD_LINES, is_csv)
+        yield Batch(with_text(first))
+        head, omitted = (first, 0) if is_csv else ([], len(first))
+        width = max((sum(map(line.count, ",;|\t ")) + 1 for line in first), default=1)
+        while lines := _read_lines(file, _batch_size(width, most_rows), is_csv):
+            if any(map(str.strip, lines)):
+                yield Batch(with_text(head + lines), len(head), omitted)
+            omitted += len(lines)
+
+
+def _read_lines(file: TextIO, count: int, is_csv: bool) -> list[str]:
+    """More, if they would end within a quoted cell, or with empty rows, which would be skipped."""
+    lines = list(islice(file, count))
+    quotes = "".join(lines).count('"')
+    while lines and is_csv and (quotes % 2 or not any(map(str.isalnum, lines[-1]))):
+        if not (line := file.readline()):
+            break
+        lines.append(line)
+        quotes += line.count('"')
+    return lines
