@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: serve test bench install-test image-test chaos lint lock
+.PHONY: serve test bench install-test image-test chaos fuzz lint lock
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
@@ -18,6 +18,9 @@ bench: .venv/.bench
 
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py
+
+fuzz: .venv/.dev
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 install-test: .venv/.dev
 	INSTALL_FROM_GIT=1 $(BIN)/pytest tests/test_install.py

@@ -18,9 +18,9 @@ import numpy as np
 import orjson
 import psutil
 
-from app.client import Client
 from benchmarks import load
 from benchmarks.load import SERVER_CORE, pinned, print_header, print_row
+from gmm_client import Client
 from tests.support.server import GMM_SERVE, UVICORN, Server
 
 KEY = "benchmark"
