@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from app.client import Client
+from gmm_client import Client
 
 with Client() as client:
     model = client.train("faithful", Path(__file__).with_name("faithful.csv"))["model"]

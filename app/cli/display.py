@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from app.client import Model, Scores
+    from gmm_client import Model, Scores
 
 _MOST_FEATURES, _MOST_ROWS = 8, 20
 out = Console(highlight=False)

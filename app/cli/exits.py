@@ -13,7 +13,7 @@ from app.errors import ServiceError
 from gmm.errors import GMMError
 
 if TYPE_CHECKING:
-    from app.client import Client
+    from gmm_client import Client
 
 
 class Exit(IntEnum):
@@ -52,7 +52,7 @@ def reported() -> Iterator[None]:
 
 @contextmanager
 def connected(url: str | None) -> Iterator["Client"]:
-    from app.client import Client, ClientError
+    from gmm_client import Client, ClientError
 
     try:
         with reported(), Client(url) as client:

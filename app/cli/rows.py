@@ -17,7 +17,7 @@ from app.cli.flags import Json, Ref, Url
 from gmm.detection.options import DetectorOptions
 
 if TYPE_CHECKING:
-    from app.client import Client, Job
+    from gmm_client import Client, Job
 
 _FILE = typer.Argument(
     exists=True,

@@ -111,5 +111,5 @@ def test_every_option_has_a_flag(gmm):
 
 def test_the_command_line_loads_no_engine():
     heavy = "{'numba', 'polars', 'scipy', 'sqlalchemy', 'fastapi'}"
-    script = f"import sys, app.cli.commands, app.client; assert not {heavy} & set(sys.modules)"
+    script = f"import sys, app.cli.commands, gmm_client; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,138 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+from app import tables
+from gmm_client import Client, ClientError
+from tests.support.data import FAITHFUL_FEATURES, faithful
+from tests.support.rows import encode, npy
+
+FRAME = pd.DataFrame(faithful(), columns=FAITHFUL_FEATURES)
+SWAPPED = FRAME[FAITHFUL_FEATURES[::-1]]
+FILES = {
+    "a.csv": b"A title\r\r" + SWAPPED.to_csv(sep=";", decimal=",", lineterminator="\r").encode(),
+    "b.TSV": FRAME.to_csv(sep="\t", index=False, header=False).encode() + b"\n" * 200,
+    "c.csv.gz": gzip.compress(encode(SWAPPED.assign(note='two\n"lines"'), tables.CSV)),
+    "d.jsonl": encode(SWAPPED, tables.JSON_LINES),
+    "e.json": encode(SWAPPED, tables.JSON),
+    "f.parquet": encode(SWAPPED, tables.PARQUET),
+    "g.npy": npy(faithful()),
+}
+IN_MEMORY = {
+    "array": faithful(),
+    "lists": faithful().tolist(),
+    "list of arrays": list(faithful()),
+    "records": SWAPPED.to_dict("records"),
+    "pandas": SWAPPED.assign(note="x", when=pd.Timestamp("2024-01-01", tz="UTC")),
+    "record array": SWAPPED.assign(note="x").to_records(index=False),
+    "nullable pandas": SWAPPED.convert_dtypes(),
+    "unnamed pandas": pd.DataFrame(faithful()),
+    "columns by name": {name: column.to_numpy() for name, column in SWAPPED.items()},
+    "lazy polars": pl.LazyFrame(SWAPPED.to_dict("list")),
+    "polars": pl.DataFrame(SWAPPED.to_dict("list")),
+}
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with Client(server.url) as client:
+        yield client
+
+
+@pytest.mark.parametrize("batch_rows", [40_000, 75])
+@pytest.mark.parametrize("kind", [*IN_MEMORY, *FILES])
+def test_every_kind_of_rows_scores_alike(client, server, geyser, tmp_path, kind, batch_rows):
+    if kind in FILES:
+        (tmp_path / kind).write_bytes(FILES[kind])
+    done = []
+    rows = IN_MEMORY.get(kind, tmp_path / kind)
+    scores = client.score("geyser", rows, batch_rows=batch_rows, on_progress=done.append)
+    expected = server.score("geyser", faithful())
+    assert (scores.model, scores.version) == ("geyser", 1)
+    for name, values in scores.columns().items():
+        assert_allclose(values, expected[name], rtol=1e-9)
+    assert done[-1] == 272
+    assert max(np.diff([0, *done])) <= batch_rows or kind == "e.json"  # a JSON file goes whole
+
+
+def test_one_point_with_an_id_and_an_explanation(client, geyser):
+    assert len(client.score("geyser", [3.6, 79], batch_rows=1)) == 1
+    frame = pd.DataFrame({"id": [2**60 + 1, 2], "eruptions": [1.8, None], "waiting": [120, 54]})
+    scores = client.score("geyser", frame, id_column="id", explain=True, batch_rows=1)
+    assert (scores.id, scores.is_anomaly.tolist()) == ([2**60 + 1, 2], [True, False])
+    assert [len(reasons) for reasons in scores.explanation] == [2, 1]
+
+
+def test_a_fault_names_its_row_among_all_batches(client, geyser):
+    points = faithful().copy()
+    points[130, 1] = np.inf
+    for rows in (points, points.tolist()):
+        with pytest.raises(ClientError, match="row 130, column 'waiting'") as caught:
+            client.score("geyser", rows, batch_rows=100)
+        assert (caught.value.status, caught.value.row) == (422, 130)
+
+
+def test_the_life_of_a_model(client):
+    frame = FRAME.assign(id=range(272), kind=["a", "b"] * 136)
+    preview = client.preview("client-life", frame)
+    assert preview["ignored_columns"] == [{"name": "id", "reason": "identifier"}]
+    first = client.train(
+        "client-life", frame, n_components=range(1, 3), transform={"waiting": "none"}
+    )
+    assert first["model"]["features"] == [*FAITHFUL_FEATURES, "kind"]
+    started = client.train("client-life", frame, n_components=1, promote=False, wait=False)
+    assert not client.wait(started["id"])["promoted"]
+    assert [version["version"] for version in client.versions("client-life")] == [1, 2]
+
+    # The promotion lands between two batches.
+    def promote(done):
+        client.promote("client-life", 2)
+
+    scores = client.score("client-life", frame, batch_rows=200, on_progress=promote)
+    assert (scores.version, scores.responsibilities.shape) == (1, (272, 2))
+    assert client.model("client-life")["version"] == 2
+    assert client.rollback("client-life", expected=2)["version"] == 1
+    client.delete("client-life", all_versions=True)
+    assert "client-life" not in [model["name"] for model in client.models()]
+
+
+def test_weights_travel_in_the_body(client):
+    points, weights = np.tile([0, 1, 10], 9000), np.tile([1, 1, 8], 9000)
+    job = client.train(
+        "client-weights", points, sample_weight=weights, n_components=1, transform="none"
+    )
+    assert job["model"]["means"] == [[pytest.approx(8.1)]]
+
+
+def test_analysis(client, geyser):
+    assert client.impute("geyser", [[1.8, None]])["points"] == [[1.8, pytest.approx(54, abs=3)]]
+    assert len(client.sample("geyser", 5)["points"]) == 5
+    assert client.drift("geyser", FRAME + 30)["drifted"]
+    assert client.compare("geyser", "geyser@1")["js_distance"] == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "cause"),
+    [
+        (lambda client: client.model("nobody"), 404, "nobody"),
+        (lambda client: client.delete("../jobs"), 422, "not a name"),
+        (lambda client: client.train("client-bad", [[1, 2], [3]]), 422, "row 1"),
+        (lambda client: client.train("client-bad", faithful(), k=2), 422, "unknown option"),
+        (lambda client: client.score("geyser", []), 422, "no rows"),
+    ],
+)
+def test_failures_carry_the_service_s_reason(client, geyser, call, status, cause):
+    with pytest.raises(ClientError, match=cause) as caught:
+        call(client)
+    assert caught.value.status == status
+
+
+def test_one_row_with_names_is_never_matched_by_position(client, geyser):
+    row = SWAPPED.iloc[0]
+    assert client.score("geyser", row.to_dict()).is_anomaly.tolist() == [False]
+    with pytest.raises(ClientError, match="ambiguous"):
+        client.score("geyser", row)
