@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WIDTH = 24
-CAPACITY = 2048
+_TABLE_ROWS = 2048
 
 # The numbers come first, so that a reader who finds any of them set also finds the whole key.
 _ROW = np.dtype([("numbers", "f8", WIDTH), ("key", "S256")])
@@ -40,25 +40,35 @@ class Counters:
         """Share with the other workers that use `folder`; without one, count alone."""
         self._folder = folder
         self._lock = threading.Lock()
-        self._table = np.zeros(CAPACITY, _ROW)
-        self._indices: dict[str, int] = {}
+        self._rows: dict[str, memoryview[float]] = {}
+        self._tables: list[NDArray[np.void]] = []
         if folder:
             folder.mkdir(mode=0o700, exist_ok=True)
-            descriptor, path = tempfile.mkstemp(dir=folder)
-            with os.fdopen(descriptor, "wb") as file:
-                self._table.tofile(file)  # not sparse: a full disk must not fault a later write
-            self._table = np.memmap(path, _ROW)
+        self._add_table()
 
     def row(self, *key: object) -> "memoryview[float]":
-        """The numbers under `key`, to keep and add to. Callers keep to `CAPACITY` keys."""
+        """The numbers under `key`, to keep and add to."""
         text = "\t".join(map(str, key))
         with self._lock:
-            index = self._indices.setdefault(text, len(self._indices))
-            self._table["key"][index] = text.encode()
-        return cast("memoryview[float]", self._table["numbers"][index].data)
+            if text not in self._rows:
+                if len(self._rows) == _TABLE_ROWS * len(self._tables):
+                    self._add_table()
+                table, index = self._tables[-1], len(self._rows) % _TABLE_ROWS
+                table["key"][index] = text.encode()
+                self._rows[text] = cast("memoryview[float]", table["numbers"][index].data)
+            return self._rows[text]
+
+    def _add_table(self) -> None:
+        table = np.zeros(_TABLE_ROWS, _ROW)
+        if self._folder:
+            descriptor, path = tempfile.mkstemp(dir=self._folder)
+            with os.fdopen(descriptor, "wb") as file:
+                table.tofile(file)  # not sparse: a full disk must not fault a later write
+            table = np.memmap(path, _ROW)
+        self._tables.append(table)
 
     def totals(self) -> dict[Key, NDArray[np.float64]]:
-        tables = [self._table]
+        tables = self._tables
         if self._folder:
             tables = [np.fromfile(path, _ROW) for path in self._folder.iterdir()]
         totals: dict[Key, NDArray[np.float64]] = defaultdict(lambda: np.zeros(WIDTH))

@@ -29,6 +29,7 @@ class Model(BaseModel):
     versions: dict[int, int] = {}  # each version's checksum
     aliases: dict[str, int] = {}
     trail: list[int] = []  # what was live before; a rollback goes to the last
+    held_back: dict[int, str] = {}  # why, for each version that was refused and never made live
     interventions: int = 0  # how often `live` was moved by anything but a job
     new_changes: list[Change] = Field(default=[], exclude=True)  # for the catalogue to record
 
@@ -51,6 +52,11 @@ class Model(BaseModel):
     def aliases_of(self, version: int) -> list[str]:
         return sorted(alias for alias, target in self.aliases.items() if target == version)
 
+    @property
+    def n_held_back(self) -> int:
+        """How many versions newer than the live one were held back."""
+        return sum(version > self.aliases.get(LIVE, 0) for version in self.held_back)
+
     def expect(self, alias: str, version: int | None) -> None:
         """Refuse to go on unless `alias` points to `version`. 0 is unset, and None anything."""
         actual = self.aliases.get(alias, 0)
@@ -67,6 +73,7 @@ class Model(BaseModel):
             Change(alias=alias, version=version, previous=previous, cause=cause)
         )
         if alias == LIVE:
+            self.held_back.pop(version, None)
             self.interventions += cause not in ("train", "update")
             if previous and cause != "rollback":
                 self.trail = [*self.trail, previous][-TRAIL_LENGTH:]
@@ -95,6 +102,7 @@ class Model(BaseModel):
                 "or delete the whole model with all=true (--all)"
             )
         del self.versions[version]
+        self.held_back.pop(version, None)
         self.trail = [earlier for earlier in self.trail if earlier != version]
         self._trim_trail()
 
@@ -103,7 +111,7 @@ class Model(BaseModel):
             Change(alias=alias, version=None, previous=previous, cause="request")
             for alias, previous in self.require().aliases.items()
         ]
-        self.versions, self.aliases, self.trail = {}, {}, []
+        self.versions, self.aliases, self.held_back, self.trail = {}, {}, {}, []
 
     def retain(self, count: int) -> None:
         """Delete all but the newest `count` versions, the aliased ones and the rollback target."""

@@ -110,10 +110,12 @@ def publishing(
     with store.publish(name, candidate.detector, origin, summary) as (edit, version):
         objection = candidate.objection if candidate.promote == "auto" else None
         if candidate.promote and edit.model.interventions != interventions:
-            objection = "the live version was rolled back or set by hand after this one was ordered"
+            objection = "the live version was rolled back or set by hand after this one was asked for"
         promoted = bool(candidate.promote) and not objection
         if promoted:
             edit.model.point(LIVE, version, cause)
+        elif objection:
+            edit.model.held_back[version] = objection
         if keep:
             edit.model.retain(keep)
         outcome = Outcome(

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
 
 import gmm
 from app.errors import InvalidError, UnavailableError
+from app.metrics import RolloutState
 from app.settings import Settings
 from app.store.catalogue import Edit
 from app.store.documents import Document, Origin
@@ -25,6 +27,7 @@ from app.usecases.views import (
     ModelSummary,
     ModelVersion,
     Page,
+    Summary,
     VersionSummary,
     cursor,
     page,
@@ -36,6 +39,7 @@ class Versions:
     store: Store
     registry: Registry
     settings: Settings
+    _trained_at: dict[tuple[str, int], datetime] = field(default_factory=dict, init=False)
 
     def list_models(self, after: str | None = None, limit: int = 100) -> Page[ModelSummary]:
         models = self.store.catalogue.page(check_name(after) if after else "", limit + 1)
@@ -46,6 +50,7 @@ class Versions:
                 version=version,
                 aliases=shown[name, version].aliases,
                 n_versions=len(shown[name, version].versions),
+                n_held_back=shown[name, version].n_held_back,
                 **summary,
             )
             for (name, version), summary in self.store.catalogue.summaries(list(shown)).items()
@@ -53,17 +58,26 @@ class Versions:
         return page(found, limit)
 
     def list_versions(
-        self, name: str, after: str | None = None, limit: int = 100
+        self, name: str, after: str | None = None, limit: int = 100, newest_first: bool = False
     ) -> Page[VersionSummary]:
-        model, start = self._model(name), cursor(after) or 0
-        keys = [(name, version) for version in sorted(model.versions) if version > start]
-        found = {
-            version: VersionSummary(
-                name=name, version=version, aliases=model.aliases_of(version), **summary
-            )
-            for (_, version), summary in self.store.catalogue.summaries(keys[: limit + 1]).items()
-        }
-        return page(found, limit)
+        model, start = self._model(name), cursor(after)
+        numbers = sorted(model.versions, reverse=newest_first)
+        if start is not None:
+            numbers = [x for x in numbers if (x < start if newest_first else x > start)]
+        return page(self._summaries(model, numbers[: limit + 1]), limit)
+
+    def rollouts(self) -> list[RolloutState]:
+        """Each model's state as this process serves it. In an outage, an age may be unknown."""
+        models = [model for model in self.registry.models() if model.versions]
+        live = {model.name: (model.name, model.aliases.get(LIVE, 0)) for model in models}
+        if new := [key for key in live.values() if key[1] and key not in self._trained_at]:
+            with suppress(UnavailableError):
+                for key, summary in self.store.catalogue.summaries(new).items():
+                    self._trained_at[key] = Summary(**summary).created_at
+        return [
+            RolloutState(m.name, m.aliases, self._trained_at.get(live[m.name]), m.n_held_back)
+            for m in models
+        ]
 
     def history(self, name: str, after: str | None = None, limit: int = 100) -> Page[Change]:
         model = self._model(name)
@@ -128,7 +142,6 @@ class Versions:
             self.registry.load(f"{name}@{outcome.version}"),
             self.registry.model(name),
             promoted=outcome.promoted,
-            held_back=outcome.held_back,
         )
 
     def _unpack(self, document: Any) -> tuple[gmm.Detector, Origin]:
@@ -142,11 +155,18 @@ class Versions:
         check_size(
             mixture.n_components, len(detector.features), mixture.covariance_type, self.settings
         )
-        origin = export.origin
-        return detector, Origin(ignored_columns=origin.ignored_columns, warnings=origin.warnings)
+        # The rest of its origin is about the service that it came from.
+        return detector, Origin(**export.origin.model_dump(exclude={"created_at", "updated_from"}))
 
     def _model(self, name: str) -> Model:
         return self.store.catalogue.model(check_name(name)).require()
+
+    def _summaries(self, model: Model, numbers: list[int]) -> dict[int, VersionSummary]:
+        found = self.store.catalogue.summaries([(model.name, version) for version in numbers])
+        return {
+            version: VersionSummary(**VersionSummary.within(model, version), **summary)
+            for (_, version), summary in found.items()
+        }
 
     def _try_out(self, model: Model, version: int) -> None:
         """Load a version before an alias moves to it, so that a damaged one takes no traffic."""

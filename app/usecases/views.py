@@ -52,10 +52,11 @@ class Summary(BaseModel):
     n_rows: float
     log_likelihood: float
     false_alarm_rate: float
+    tags: dict[str, str] = {}
 
     @staticmethod
     def of(detector: gmm.Detector, origin: Origin) -> dict[str, Any]:
-        fields = {**dict(detector.describe()), "created_at": origin.created_at}
+        fields = dict(detector.describe()) | dict(origin)
         return Summary.model_validate(fields).model_dump(mode="json")
 
 
@@ -66,8 +67,20 @@ class Named(BaseModel):
     version: int
 
 
-class VersionSummary(Summary, Named):
+class Standing(Named):
+    """What can change about a version."""
+
     aliases: list[str]
+    held_back: str | None = Field(description="Why it was not made live, until it is.")
+
+    @staticmethod
+    def within(model: Model, version: int) -> dict[str, Any]:
+        standing = {"aliases": model.aliases_of(version), "held_back": model.held_back.get(version)}
+        return {"name": model.name, "version": version, **standing}
+
+
+class VersionSummary(Summary, Standing):
+    pass
 
 
 class Aliases(BaseModel):
@@ -85,11 +98,12 @@ class ModelSummary(Summary, Named):
 
     aliases: dict[str, int]
     n_versions: int
+    n_held_back: int = Field(description="Held-back versions that are newer than the live one.")
 
 
-class ModelVersion(gmm.Description, Named):
-    aliases: list[str]
+class ModelVersion(gmm.Description, Standing):
     created_at: datetime
+    tags: dict[str, str] = {}
     updated_from: int | None = Field(description="The version that was updated to make this one.")
     ignored_columns: list[tables.IgnoredColumn]
 
@@ -101,8 +115,7 @@ class ModelVersion(gmm.Description, Named):
         fields["ignored_columns"] = [
             {"name": name, "reason": reason} for name, reason in origin.ignored_columns.items()
         ]
-        aliases = model.aliases_of(loaded.version)
-        return cls(name=loaded.name, version=loaded.version, aliases=aliases, **fields, **more)
+        return cls(**(fields | cls.within(model, loaded.version) | more))
 
 
 class Rollout(BaseModel):
@@ -122,6 +135,7 @@ class Failure(BaseModel):
     detail: str
     row: int | None = None
     column: str | None = None
+    line: int | None = None
 
     @classmethod
     def of(cls, error: ServiceError | gmm.GMMError) -> Self:
@@ -132,6 +146,7 @@ class Failure(BaseModel):
             detail=str(error).encode(errors="replace").decode(),
             row=getattr(error, "row", None),
             column=getattr(error, "column", None),
+            line=getattr(error, "line", None),
         )
 
 

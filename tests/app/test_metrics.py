@@ -8,7 +8,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.counters import Counters
-from app.metrics import MAX_MODELS, OTHER_MODELS, Metrics
+from app.metrics import MAX_MODELS, MAX_VERSIONS, OTHER_MODELS, Metrics, RolloutState
+from tests.support.data import two_blobs
 from tests.support.server import GMM_SERVE, UVICORN, wait_for
 
 
@@ -44,32 +45,66 @@ def test_either_worker_reports_the_totals_of_both(start_server, command, tmp_pat
         labels = ("/v1/models/{ref}/score", "200", "POST")
         assert seen["gmm_requests_total", *labels] == 4
         assert seen["gmm_request_duration_seconds_count", *labels] == 4
-        assert seen["gmm_scored_rows_total", "geyser"] == 8
-        assert seen["gmm_flagged_rows_total", "geyser"] == 4
-        assert seen["gmm_expected_flagged_rows_total", "geyser"] == pytest.approx(0.08)
-        assert seen["gmm_missing_cells_total", "geyser"] == 4
-        assert seen["gmm_p_value_bucket", "0.01", "geyser"] == 4
+        assert seen["gmm_scored_rows_total", "1", "geyser"] == 8
+        assert seen["gmm_flagged_rows_total", "1", "geyser"] == 4
+        assert seen["gmm_expected_flagged_rows_total", "1", "geyser"] == pytest.approx(0.08)
+        assert seen["gmm_missing_cells_total", "1", "geyser"] == 4
+        assert seen["gmm_p_value_bucket", "0.01", "1", "geyser"] == 4
         assert seen["gmm_jobs", "queued"] == 1
 
 
 def test_models_past_the_cap_share_one_series():
     metrics = Metrics(Counters())
     for number in range(MAX_MODELS + 50):
-        metrics.count_scores(f"m{number}", np.zeros((1, 2)), np.array([0.5]), 0.01)
-    seen = samples(metrics.render({}).decode())
+        metrics.count_scores(f"m{number}", np.zeros((1, 2)), np.array([0.5]), 0.01, 1)
+    seen = samples(metrics.render({}, []).decode())
     assert sum(name == "gmm_scored_rows_total" for name, *_ in seen) == MAX_MODELS + 1
-    assert seen["gmm_scored_rows_total", OTHER_MODELS] == 50
+    assert seen["gmm_scored_rows_total", OTHER_MODELS, "0"] == 50
+
+
+def test_of_very_many_versions_the_newest_and_the_aliased_are_shown(tmp_path):
+    metrics = Metrics(Counters(tmp_path))
+    for version in range(1, 3001):
+        metrics.count_scores("m", np.zeros((1, 2)), np.array([0.5]), 0.01, version)
+    state = RolloutState("m", {"live": 7, "next": 3001}, None, 0)
+    seen = samples(metrics.render({}, [state]).decode())
+    rows = {int(key[1]): n for key, n in seen.items() if key[0] == "gmm_scored_rows_total"}
+    assert rows == {7: 1, 3001: 0} | dict.fromkeys(range(3001 - MAX_VERSIONS, 3001), 1)
+
+
+def test_a_stale_version_shows_while_newer_ones_are_held_back(server):
+    def scrape():
+        return samples(server.http.get("/metrics").text)
+
+    server.train("stale", two_blobs(), n_components=2)
+    assert scrape()["gmm_flagged_rows_total", "1", "stale"] == 0
+    for night in range(3):
+        server.train("stale", two_blobs(seed=night) + 100, n_components=2)
+    server.score("stale", two_blobs() + 100)
+    seen = scrape()
+    assert seen["gmm_flagged_rows_total", "1", "stale"] == 400
+    assert (seen["gmm_live_version", "stale"], seen["gmm_held_back_versions", "stale"]) == (1, 3)
+    assert 0 < seen["gmm_live_age_seconds", "stale"] < 180
+    listed = server.http.get("/v1/models/stale/versions").json()["items"]
+    assert [bool(version["held_back"]) for version in listed] == [False, True, True, True]
+    assert "flags 100%" in server.http.get("/v1/models/stale@4").json()["held_back"]
+
+    server.http.put("/v1/models/stale/aliases/live", json={"version": 4}).raise_for_status()
+    seen = scrape()
+    assert (seen["gmm_live_version", "stale"], seen["gmm_held_back_versions", "stale"]) == (4, 0)
+    assert server.http.get("/v1/models/stale").json()["held_back"] is None
 
 
 def test_single_rows_and_batches_count_alike():
     p_values = np.array([1e-300, 0.001, 0.01, 0.010001, 0.5, 1])
     together, apart = Metrics(Counters()), Metrics(Counters())
-    together.count_scores("m", np.zeros((6, 2)), p_values, 0.01)
+    together.count_scores("m", np.zeros((6, 2)), p_values, 0.01, 1)
     for p_value in p_values:
-        apart.count_scores("m", np.zeros((1, 2)), np.array([p_value]), 0.01)
-    seen = samples(together.render({}).decode())
-    assert seen == pytest.approx(samples(apart.render({}).decode()))
-    assert seen["gmm_p_value_bucket", "0.01", "m"] == seen["gmm_flagged_rows_total", "m"] == 3
+        apart.count_scores("m", np.zeros((1, 2)), np.array([p_value]), 0.01, 1)
+    seen = samples(together.render({}, []).decode())
+    assert seen == pytest.approx(samples(apart.render({}, []).decode()))
+    assert seen["gmm_p_value_bucket", "0.01", "1", "m"] == 3
+    assert seen["gmm_flagged_rows_total", "1", "m"] == 3
 
 
 def test_callers_cannot_make_up_series(server):
