@@ -21,6 +21,9 @@ _BLOCK_WORK = 2**25  # multiply-adds, a millisecond or two: enough to hide the h
 _chosen: int | None = None
 _serial = ContextVar("serial", default=False)
 
+between_blocks: ContextVar[Callable[[], None]] = ContextVar("between_blocks", default=lambda: None)
+"""Called on the caller's thread before each block of a long loop. It may raise to abandon it."""
+
 
 def set_threads(count: int | None) -> None:
     """Set this process's compute threads. None means `GMM_THREADS`, or else the CPU quota."""
@@ -65,17 +68,26 @@ def block_size(work_per_row: int) -> int:
     return TILE * max(4, _BLOCK_WORK // (work_per_row * TILE))
 
 
+def blocks(n_rows: int, size: int) -> Iterator[slice]:
+    for start in range(0, n_rows, size):
+        between_blocks.get()()
+        yield slice(start, start + size)
+
+
 def map_blocks(work: Callable[[slice], T], n_rows: int, size: int) -> Iterator[T]:
     """Yield `work(block)` for each block in order, holding only a few results at a time."""
-    blocks = [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]
     count = _chosen or _default_count()
-    if count == 1 or len(blocks) == 1 or _serial.get():
-        yield from map(work, blocks)
+    if count == 1 or n_rows <= size or _serial.get():
+        yield from map(work, blocks(max(n_rows, 1), size))
         return
     pending: deque[Future[T]] = deque()
-    for block in blocks:
-        pending.append(_pool(count, os.getpid()).submit(work, block))
-        if len(pending) > 4 * count:
+    try:
+        for block in blocks(n_rows, size):
+            pending.append(_pool(count, os.getpid()).submit(work, block))
+            if len(pending) > 4 * count:
+                yield pending.popleft().result()
+        while pending:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    finally:
+        for abandoned in pending:
+            abandoned.cancel()

@@ -98,6 +98,6 @@ def _mixture(vector: Floats, like: Mixture, objective: Objective) -> Mixture | N
         return None
     categories = dict(zip(like.categories, tables, strict=True))
     try:
-        return objective.mixture(weights, means, blocks, categories)
+        return objective.mixture(weights, means, blocks, categories, like)
     except CollapseError:
         return None

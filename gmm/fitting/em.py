@@ -45,7 +45,7 @@ def iterate(
     Gains are in nats a row. A jump is kept only if it raises the objective, which so never falls.
     """
     total = state.statistics.counts.sum()
-    successor = objective.maximize(state.statistics)
+    successor = objective.maximize(state.statistics, state.mixture)
     history = History(state.mixture, successor)
     while True:
         previous = state
@@ -55,7 +55,7 @@ def iterate(
             state = landed if improved else state
         if state is previous:
             state = State.at(successor, rows, objective)
-        successor = objective.maximize(state.statistics)
+        successor = objective.maximize(state.statistics, state.mixture)
         history.record(state.mixture, successor)
         gain, step = (state.value - previous.value) / total, history.step_gain
         # A slow direction can hide behind a fast one, so never count on fewer than 100 more steps.

@@ -21,9 +21,9 @@ from gmm.fitting.search import starts
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection import criteria, ladder
 from gmm.fitting.selection.ladder import Candidate
-from gmm.model import covariance
-from gmm.model.covariance import Structure
+from gmm.model import structures
 from gmm.model.mixture import Mixture
+from gmm.model.structures import Structure
 from gmm.options import FitOptions, Start, StartMethod
 
 
@@ -102,12 +102,18 @@ class Fitter:
         self.rng = np.random.default_rng(options.seed)
         self.columns = columns or Columns.of(sample)
         self.sample = shuffled(sample, self.columns, self.rng)
+        fixed = {}
+        if isinstance(options.init, Start):
+            given = self._given(options.init)
+            parts = {"weights": given.weights, "means": given.means, "covariances": given.blocks}
+            fixed = {name: part for name, part in parts.items() if name in options.fixed}
         self.regularizer = Regularizer(
             self.columns,
             options.regularization,
             options.prior,
             policy.tolerance,
             policy.least_share,
+            fixed=fixed,
         )
         self.stage, self._moves = "search", itertools.count(1)
         named = isinstance(options.init, str) and options.init != "auto"
@@ -124,16 +130,16 @@ class Fitter:
         options = self.options
         if isinstance(options.init, Start):
             return self.converge(self._given(options.init), data)
-        sizes, structures = self._sizes(), self._structures()
+        sizes, kinds = self._sizes(), self._structures()
         rows = self.counted(self.sample[: sample_size(options)])
         found, candidates = None, list[Candidate]()
-        if isinstance(sizes, int) or len(sizes) * len(structures) > 1:
+        if isinstance(sizes, int) or len(sizes) * len(kinds) > 1:
             doubt = self.policy.doubt if isinstance(sizes, int) else 0
             judge = criteria.Judge(options.criterion, rows, self.columns, doubt)
-            found, candidates = ladder.select(judge, self.searcher, structures, sizes, self._method)
-            sizes, structures = [found.n_components], [found.structure]
+            found, candidates = ladder.select(judge, self.searcher, kinds, sizes, self._method)
+            sizes, kinds = [found.n_components], [found.structure]
 
-        search = self.searcher(rows, structures[0])
+        search = self.searcher(rows, kinds[0])
         states = (
             [search.improved(search.settle(search.rows.statistics(found)), 0.4)] if found else []
         )
@@ -163,7 +169,7 @@ class Fitter:
         rows = self.counted(rows)
         judge = criteria.Judge("bic", rows, self.columns, 0)
         most = max(1, min(most, self.count_distinct(rows), int(rows.size[1] / 5)))
-        return ladder.select(judge, self.searcher, [covariance.structure("full")], most, None)[0]
+        return ladder.select(judge, self.searcher, [structures.structure("full")], most, None)[0]
 
     def counted(self, rows: Rows) -> Rows:
         """Rows of the sample, weighted so that one observation weighs 1."""
@@ -213,15 +219,12 @@ class Fitter:
 
     def _measured(self, data: Partitioned) -> Columns:
         """The columns, with variances from all rows rather than the sample."""
-        statistics = data.statistics(starts.independent(self.columns, covariance.structure("diag")))
+        statistics = data.statistics(starts.independent(self.columns, structures.structure("diag")))
         variances = np.maximum(statistics.scatter[0] / statistics.counts[0], self.columns.floor)
         return replace(self.columns, variances=variances)
 
     def _structures(self) -> list[Structure]:
-        name = self.options.covariance_type
-        if name != "auto":
-            return [covariance.structure(name)]
-        return list(covariance.STRUCTURES.values())[: 4 if len(self.columns.numeric) else 1]
+        return structures.candidates(self.options.covariance_type)
 
     def _sizes(self) -> list[int] | int:
         """The numbers of components to try, or the most that an open search may reach."""
@@ -240,8 +243,8 @@ class Fitter:
     def _given(self, start: Start) -> Mixture:
         options = self.options
         name = start.covariance_type or options.covariance_type
-        if name == "auto":
-            raise OptionError("init: a given mixture needs a covariance_type other than auto")
+        if name == "auto" or isinstance(name, list):
+            raise OptionError("init: a given mixture needs one covariance_type")
         if "covariance_type" in options.model_fields_set and options.covariance_type != name:
             raise OptionError(f"init is {name}, but covariance_type is {options.covariance_type}")
         if options.n_components not in ("auto", len(start.weights), [len(start.weights)]):

@@ -6,9 +6,9 @@ import numpy as np
 
 from gmm.arrays import Floats
 from gmm.model import covariance
-from gmm.model.covariance import Structure
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
+from gmm.model.structures import Structure
 
 
 @dataclass(frozen=True)
@@ -23,31 +23,47 @@ class Objective:
     weight_rows: float = 0.0
     levels: dict[int, Floats] = field(default_factory=dict)  # their counts, by categorical column
     floor: Floats | None = None  # a constraint: no covariance is smaller than this diagonal
+    fixed: dict[str, Floats] = field(default_factory=dict)  # weights, means or blocks to keep
 
-    def maximize(self, statistics: Statistics) -> Mixture:
-        """The M-step."""
+    def maximize(self, statistics: Statistics, current: Mixture | None = None) -> Mixture:
+        """The M-step. Where it has no closed form, it goes on from the `current` mixture."""
         counts = np.maximum(statistics.counts, 1e-12 * statistics.counts.sum())
-        means = statistics.centres + statistics.shifts
+        means = row_means = statistics.centres + statistics.shifts
         scatter = statistics.scatter + self.scatter
         if self.mean is not None:
             pull = self.mean_rows / (counts + self.mean_rows)
-            offsets = self.mean - means
-            scatter += covariance.outer(offsets * np.sqrt(counts * pull)[:, None], scatter)
-            means += offsets * pull[:, None]
-        pool = self.structure.pool
-        blocks = pool(scatter) / pool(covariance.spread(counts + self.scatter_rows, scatter))
-        weights = counts + self.weight_rows
+            means = means + (self.mean - means) * pull[:, None]
+        means = self.fixed.get("means", means)
+        if means is not row_means:
+            scatter += covariance.outer((row_means - means) * np.sqrt(counts)[:, None], scatter)
+        if self.mean is not None:
+            scatter += self.mean_rows * covariance.outer(self.mean - means, scatter)
+        pool, rows = self.structure.pool, counts + self.scatter_rows
+        blocks = pool(scatter) / pool(covariance.spread(rows, scatter))
         tables = {j: table + self.levels[j] for j, table in statistics.levels.items()}
-        return self.mixture(weights, means, blocks, tables)
+        return self.mixture(counts + self.weight_rows, means, blocks, tables, current, rows)
 
     def mixture(
-        self, weights: Floats, means: Floats, blocks: Floats, tables: dict[int, Floats]
+        self,
+        weights: Floats,
+        means: Floats,
+        blocks: Floats,
+        tables: dict[int, Floats],
+        current: Mixture | None = None,
+        rows: Floats | None = None,
     ) -> Mixture:
-        """The nearest mixture that meets the constraints."""
+        """The nearest mixture that meets the constraints, if each block rests on so many `rows`."""
+        structure, fixed, weights = self.structure, self.fixed, weights / weights.sum()
         if self.floor is not None:
-            blocks = covariance.raised_to(blocks, self.structure.bound(self.floor))
+            blocks = covariance.raised_to(blocks, structure.pool(self.floor[None])[0])
+        if structure.projection:
+            shares = weights if rows is None else rows / rows.sum()
+            blocks = structure.project(blocks, shares, current.blocks if current else None)
+        if fixed:
+            weights, means = fixed.get("weights", weights), fixed.get("means", means)
+            blocks = fixed.get("covariances", blocks)
         tables = {j: table / table.sum(axis=1, keepdims=True) for j, table in tables.items()}
-        return Mixture.assemble(weights / weights.sum(), means, blocks, self.structure, tables)
+        return Mixture.assemble(weights, means, blocks, structure, tables)
 
     def log_prior(self, mixture: Mixture) -> float:
         """Up to a constant."""
@@ -59,7 +75,7 @@ class Objective:
             offsets = covariance.outer(mixture.means - self.mean, mixture.blocks)
             cost += self.mean_rows * (mixture.precisions * offsets).sum()
         if self.weight_rows:
-            cost -= 2 * self.weight_rows * np.log(np.maximum(mixture.weights, 1e-300)).sum()
+            cost -= 2 * self.weight_rows * mixture.log_weights.sum()
         for j, table in mixture.categories.items():
             cost -= 2 * (np.log(table) @ self.levels[j]).sum()
         return float(-cost / 2)

@@ -1,6 +1,6 @@
 """Turn the `regularization` and `prior` options into an objective, without reference to units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,8 +10,8 @@ from gmm.data.columns import Columns
 from gmm.errors import OptionError
 from gmm.fitting.objective import Objective
 from gmm.model import covariance
-from gmm.model.covariance import Structure
 from gmm.model.statistics import Statistics
+from gmm.model.structures import Structure
 from gmm.options import Prior
 
 _STRENGTHS = 10.0 ** np.arange(-4, 3.1, 0.25)  # imaginary rows a component
@@ -27,6 +27,7 @@ class Regularizer:
     least_rows: float = 0.0
     floored: bool = True  # dequantized rows need no floor, which is costly to impose
     row_weight: float = 1.0  # what one observation weighs
+    fixed: dict[str, Floats] = field(default_factory=dict)  # see `Objective`
 
     def objective(self, statistics: Statistics, structure: Structure) -> Objective:
         """The objective for components like those behind `statistics`."""
@@ -52,6 +53,7 @@ class Regularizer:
             scatter_rows=rows,
             levels={j: extra * self.row_weight for j, extra in columns.level_smoothing.items()},
             floor=columns.floor if self.strength and self.floored and columns.floor.any() else None,
+            fixed=self.fixed,
         )
         return self._with_prior(objective, self.prior, k) if self.prior else objective
 
@@ -76,6 +78,8 @@ class Regularizer:
             return 0.0
         scatter = structure.pool(statistics.scatter) / self.row_weight
         counts = structure.pool(statistics.counts[:, None] / self.row_weight)[..., None]
+        if structure.projection and not structure.free_form:  # what is costly to learn is shared
+            scatter, counts = scatter.sum(axis=0, keepdims=True), counts.sum(axis=0, keepdims=True)
         if structure.diagonal:  # each column is a problem of its own
             spectra: Array = (scatter / within)[..., None]
         else:
@@ -116,5 +120,5 @@ class Regularizer:
             scatter_rows=objective.scatter_rows + freedom + (1 if diagonal else d) + 2,
             mean=mean,
             mean_rows=prior.mean_precision,
-            weight_rows=prior.weight_concentration - 1,
+            weight_rows=(prior.weight_concentration or 1) - 1,
         )

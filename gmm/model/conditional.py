@@ -40,3 +40,14 @@ class Conditionals:
             missing = np.isnan(values[:, j])
             values[missing, j] = (self.shares[missing] @ table[:, :-1]).argmax(axis=1)
             deviations[missing, j] = np.nan
+
+
+def given_leading(means: Floats, blocks: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Each Gaussian's mean and block for its other columns, given the `values` of its first."""
+    m = len(values)
+    if blocks.ndim == 2:
+        return means[:, m:], blocks[:, m:]
+    factors = np.linalg.cholesky(blocks)
+    scores = np.linalg.solve(factors[:, :m, :m], (values - means[:, :m])[..., None])
+    rest = factors[:, m:, m:]
+    return means[:, m:] + (factors[:, m:, :m] @ scores)[..., 0], rest @ rest.mT

@@ -1,76 +1,20 @@
-"""The four covariance structures, each defined once.
+"""Arithmetic on covariances as *blocks*: (K or 1, d, d) matrices, or (K or 1, d) diagonals."""
 
-Other code sees any of them as *blocks*: (K or 1, d, d) matrices, or (K, d) diagonals.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
 
 from gmm.arrays import Floats
+from gmm.errors import OptionError
 from gmm.kernels import linalg
-from gmm.options import CovarianceType
 
 
-@dataclass(frozen=True)
-class Structure:
-    name: CovarianceType
-    diagonal: bool
-    shape: Callable[[int, int], tuple[int, ...]]  # of the covariances, as in scikit-learn
-    n_parameters: Callable[[int, int], int]
-    to_blocks: Callable[[Floats, int], Floats]
-    from_blocks: Callable[[Floats], Floats]
-    pool: Callable[[Floats], Floats] = lambda sums: sums  # adds up what shares one estimate
-    bound: Callable[[Floats], Floats] = lambda floor: floor  # the least variances it can state
+def structure(name: str) -> Any:
+    """Moved to `gmm.model.structures`."""
+    import importlib
 
-    def __reduce__(self) -> tuple[Callable[[str], "Structure"], tuple[str]]:
-        return structure, (self.name,)
-
-
-_ALL = [
-    Structure(
-        "full",
-        diagonal=False,
-        shape=lambda k, d: (k, d, d),
-        n_parameters=lambda k, d: k * d * (d + 1) // 2,
-        to_blocks=lambda covariances, d: covariances,
-        from_blocks=lambda blocks: blocks,
-    ),
-    Structure(
-        "tied",
-        diagonal=False,
-        shape=lambda k, d: (d, d),
-        n_parameters=lambda k, d: d * (d + 1) // 2,
-        to_blocks=lambda covariance, d: covariance[None],
-        from_blocks=lambda blocks: blocks[0],
-        pool=lambda sums: sums.sum(axis=0, keepdims=True),
-    ),
-    Structure(
-        "diag",
-        diagonal=True,
-        shape=lambda k, d: (k, d),
-        n_parameters=lambda k, d: k * d,
-        to_blocks=lambda variances, d: variances,
-        from_blocks=lambda blocks: blocks,
-    ),
-    Structure(
-        "spherical",
-        diagonal=True,
-        shape=lambda k, d: (k,),
-        n_parameters=lambda k, d: k * min(d, 1),
-        to_blocks=lambda variances, d: np.repeat(variances[:, None], d, axis=1),
-        from_blocks=lambda blocks: blocks.mean(axis=1) if blocks.size else np.ones(len(blocks)),
-        pool=lambda sums: sums * 0 + sums.sum(axis=1, keepdims=True) / max(sums.shape[1], 1),
-        bound=lambda floor: np.full_like(floor, floor.mean() if floor.size else 0),
-    ),
-]
-STRUCTURES: dict[str, Structure] = {each.name: each for each in _ALL}
-
-
-def structure(name: str) -> Structure:
-    return STRUCTURES[name]
+    return importlib.import_module("gmm.model.structures").structure(name)
 
 
 def variances(blocks: Floats) -> Floats:
@@ -98,10 +42,30 @@ def whiten(blocks: Floats) -> tuple[Floats, Floats]:
     if blocks.ndim == 2:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.ascontiguousarray(blocks[:, None] ** -0.5), np.log(blocks).sum(axis=1)
-    k, d, _ = blocks.shape
+    k, d = _checked(blocks)
     whiteners, log_determinants = np.zeros((k, -(-d // 4) * 4, d)), np.empty(k)
     linalg.whiten(blocks, whiteners, log_determinants)
     return whiteners, log_determinants
+
+
+def precisions(whiteners: Floats) -> Floats:
+    """The inverses of the blocks that `whiten` was given."""
+    return whiteners[:, 0] ** 2 if whiteners.shape[1] == 1 else whiteners.mT @ whiteners
+
+
+def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
+    """Ascending eigenvalues, and eigenvectors, accurate even if the columns' scales differ."""
+    _checked(matrices)
+    diagonalized, axes = matrices.copy(), np.zeros(matrices.shape)
+    linalg.diagonalize(diagonalized, axes)
+    return variances(diagonalized), axes
+
+
+def _checked(matrices: Floats) -> tuple[int, int]:
+    k, d, width = matrices.shape
+    if d != width or matrices.dtype != np.float64:
+        raise OptionError("covariances must be square matrices of float64")
+    return k, d
 
 
 def eigh(matrices: Floats) -> tuple[Floats, Floats]:

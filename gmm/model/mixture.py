@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from gmm import threads
 from gmm.arrays import Array, Floats, Integers
 from gmm.data.schema import Schema, refuse_infinity
-from gmm.errors import CollapseError, OptionError
+from gmm.errors import CollapseError, DataError, OptionError
 from gmm.kernels import passes
 from gmm.kernels.layout import Packed
 from gmm.kernels.simd import NARROW
-from gmm.model import covariance, parameters
-from gmm.model.conditional import Conditionals, Moments
+from gmm.model import covariance, parameters, univariate
+from gmm.model.conditional import Conditionals, Moments, given_leading
 from gmm.model.statistics import Statistics
+from gmm.model.structures import STRUCTURES, Structure
 
 _FLOAT64 = np.dtype(np.float64)
 _EQUAL_WEIGHTS = np.empty(0)
@@ -33,17 +34,25 @@ class Scores(NamedTuple):
 class Mixture:
     """K Gaussians over d numeric columns, each with a distribution for every categorical column.
 
-    Shapes are scikit-learn's: `weights` (K,), `means` (K, d), and `covariances` (K, d, d) for full,
-    (d, d) for tied, (K, d) for diag and (K,) for spherical. `categories` maps a column's position
-    in a row to its (K, levels + 1) probabilities, the last being that of an unseen level. A
-    `schema` names the columns, so that DataFrames are matched by name.
+    Parameters
+    ----------
+    weights : (K,)
+        The components' probabilities.
+    means : (K, d)
+    covariances : (K, d, d)
+        As in scikit-learn, (d, d) for "tied", (K, d) for "diag" and (K,) for "spherical".
+    covariance_type : str
+        "full", one of those three, or one of mclust's 14 codes. The covariances must obey it.
+    categories : {position: (K, levels + 1)}, optional
+        For each categorical column, its levels' probabilities, and last that of an unseen level.
+    schema : Schema, optional
+        Names the columns, so that DataFrames are matched by name.
     """
 
     weights: Floats
     means: Floats
-    covariances: Floats
     categories: Mapping[int, Floats]
-    structure: covariance.Structure
+    structure: Structure
     blocks: Floats  # the covariances in the form that all structures share
     log_determinants: Floats
     _whiteners: Floats
@@ -58,10 +67,7 @@ class Mixture:
         schema: Schema | None = None,
     ) -> None:
         given = parameters.checked(weights, means, covariances, covariance_type, categories or {})
-        try:
-            self._assign(*given)
-        except CollapseError:
-            raise OptionError("covariances must be positive definite") from None
+        self._assign(*given)
         if schema is not None:
             expected = {j: table.shape[1] - 1 for j, table in self.categories.items()}
             if len(schema.features) != self.n_columns or schema.n_levels != expected:
@@ -74,10 +80,13 @@ class Mixture:
         weights: Floats,
         means: Floats,
         blocks: Floats,
-        structure: covariance.Structure,
+        structure: Structure,
         categories: Mapping[int, Floats],
     ) -> Self:
-        """A mixture from arrays that the package itself computed, without copies or checks."""
+        """A mixture from arrays that the package itself computed, without copies.
+
+        Only their shapes are checked, when it first meets a row.
+        """
         mixture = cls.__new__(cls)
         mixture._assign(weights, means, blocks, structure, categories)
         return mixture
@@ -87,9 +96,10 @@ class Mixture:
         weights: Floats,
         means: Floats,
         blocks: Floats,
-        structure: covariance.Structure,
+        structure: Structure,
         categories: Mapping[int, Floats],
     ) -> None:
+        blocks = np.asarray(blocks, np.float64)
         whiteners, log_determinants = covariance.whiten(blocks)
         if not math.isfinite(log_determinants.sum()):
             raise CollapseError(
@@ -97,13 +107,12 @@ class Mixture:
                 'the component has too few distinct rows. Use regularization="auto" or a positive '
                 "number, or fewer components"
             )
-        means, covariances = np.ascontiguousarray(means), structure.from_blocks(blocks)
-        for array in (weights, means, covariances, *categories.values()):
+        means = np.ascontiguousarray(means, np.float64)
+        for array in (weights, means, blocks, *categories.values()):
             array.setflags(write=False)
         vars(self).update(
             weights=weights,
             means=means,
-            covariances=covariances,
             categories=categories,
             structure=structure,
             blocks=blocks,
@@ -117,11 +126,22 @@ class Mixture:
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the parameters travel; the kernels' layout depends on the receiving processor."""
         parts = (self.weights, self.means, self.blocks, self.structure, self.categories)
-        return Mixture.assemble, parts, {"schema": self.schema}
+        return Mixture.assemble, parts, {"schema": self.schema, "log_weights": self.log_weights}
 
     def __repr__(self) -> str:
         k, d = self.means.shape
         return f"<Mixture of {k} {self.covariance_type} components in {d} dimensions>"
+
+    @functools.cached_property
+    def covariances(self) -> Floats:
+        covariances = self.structure.from_blocks(self.blocks, self.n_components).copy()
+        covariances.setflags(write=False)
+        return covariances
+
+    @functools.cached_property
+    def log_weights(self) -> Floats:
+        """What the E-step adds to each component's log-density."""
+        return np.log(np.maximum(self.weights, 1e-300))
 
     @property
     def covariance_type(self) -> str:
@@ -160,8 +180,7 @@ class Mixture:
     @functools.cached_property
     def precisions(self) -> Floats:
         """The inverse covariances, as blocks."""
-        whiteners = self._whiteners
-        return whiteners[:, 0] ** 2 if self.structure.diagonal else whiteners.mT @ whiteners
+        return covariance.precisions(self._whiteners)
 
     @property
     def distances(self) -> Floats:
@@ -192,39 +211,114 @@ class Mixture:
         vars(result)["schema"] = schema or self.schema
         return result
 
+    def marginal(self, columns: Sequence[str | int] | str | int) -> "Mixture":
+        """The distribution of some `columns`, given by name or position, in that order."""
+        positions = self._positions([columns] if np.ndim(columns) == 0 else columns)
+        return self._of_columns(positions, self.weights, *self._gaussians(positions))
+
+    def conditional(self, given: Mapping[str | int, Any]) -> "Mixture":
+        """The distribution of the other columns, given a number or a level for some.
+
+        `given` maps columns, by name or position, to their values.
+        """
+        if not given:
+            return self
+        known = self._positions(list(given))
+        others = [j for j in range(self.n_columns) if j not in known]
+        if not others:
+            raise OptionError("every column is given, so none is left to describe")
+        margin = self.marginal(known)
+        row = margin.matrix(dict(zip(margin.schema.features, given.values(), strict=True)))
+        if len(row) != 1 or np.isnan(row).any():
+            raise DataError("each given column needs one value; leave out those that are missing")
+        gaussians = given_leading(*self._gaussians(known + others), row[0, margin.numeric])
+        return self._of_columns(others, margin.score(row).responsibilities[0], *gaussians)
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        """P(X ≤ x) for a mixture of one numeric column, in the shape of `x`."""
+        return univariate.cdf(x, *self._univariate())
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        """The inverse of `cdf`, in the shape of `q`, whose values lie from 0 to 1."""
+        return univariate.quantile(q, *self._univariate())
+
+    def _univariate(self) -> tuple[Floats, Floats, Floats]:
+        if self.n_columns != 1 or self.categories:
+            raise OptionError("this needs a mixture of one numeric column; take marginal(column)")
+        return self.weights, self.means[:, 0], np.sqrt(self.variances[:, 0])
+
+    def _positions(self, columns: Any) -> list[int]:
+        names, positions = self.schema.features, []
+        for column in columns:
+            if isinstance(column, str):
+                positions += Schema((column,)).locate(names)
+            elif np.issubdtype(type(column), np.integer) and -len(names) <= column < len(names):
+                positions.append(int(column) % len(names))
+            else:
+                raise OptionError(f"{column!r} is neither a name nor a position below {len(names)}")
+        if not 0 < len(set(positions)) == len(positions):
+            raise OptionError("name at least one column, and each only once")
+        return positions
+
+    def _gaussians(self, positions: list[int]) -> tuple[Floats, Floats]:
+        """The means and blocks of the numeric columns among `positions`."""
+        at = self.numeric.searchsorted([j for j in positions if j not in self.categories])
+        blocks = self.blocks[:, at]
+        return self.means[:, at], blocks if self.structure.diagonal else blocks[:, :, at]
+
+    def _of_columns(
+        self, positions: list[int], weights: Floats, means: Floats, blocks: Floats
+    ) -> "Mixture":
+        structure = STRUCTURES[self.structure.of_margins or self.structure.name]
+        tables = {i: self.categories[j] for i, j in enumerate(positions) if j in self.categories}
+        names, levels = tuple(self.schema.features[j] for j in positions), self.schema.levels
+        result = self.assemble(weights, means, blocks, structure, tables)
+        vars(result)["schema"] = Schema(names, {x: levels[x] for x in names if x in levels})
+        return result
+
     def score(self, X: Any) -> Scores:
-        """Log-densities and responsibilities in one pass. Missing cells (NaN) are marginalised."""
-        return tuple.__new__(Scores, self.evaluate(self.matrix(X))[:2])  # as Scores(...), sooner
+        """Log-densities (n,) and responsibilities (n, K) of the rows X (n, columns), in one pass.
+
+        Missing cells (NaN) are marginalised.
+        """
+        return tuple.__new__(Scores, self.evaluate(X)[:2])  # as Scores(...), sooner
 
     def matrix(self, X: Any) -> Array:
-        """Callers' rows as a matrix with this mixture's columns."""
+        """Rows as a matrix with this mixture's columns: the check before every kernel."""
         if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.shape[1:] == self._row_shape:
             return X
         return self.schema.encode(X)
 
-    def evaluate(self, rows: Array, cells: Floats = _NO_CELLS) -> tuple[Floats, Floats, int]:
-        """`score` for a checked matrix, with the number of missing cells. See `passes.score`."""
+    def evaluate(self, X: Any) -> tuple[Floats, Floats, int]:
+        """`score`, with the number of missing cells."""
+        return self._evaluate(self.matrix(X), _NO_CELLS)
+
+    def _evaluate(self, rows: Array, cells: Floats) -> tuple[Floats, Floats, int]:
         n = len(rows)
         log_density, shares = np.empty(n), np.empty((n, len(self.weights)))
         if n <= self.block_size or len(cells):
-            return log_density, shares, self.run(passes.score, rows, 0, log_density, shares, cells)
+            return log_density, shares, self._run(passes.score, rows, 0, log_density, shares, cells)
 
         def work(at: slice) -> int:
-            return self.run(passes.score, rows[at], at.start, log_density[at], shares[at], cells)
+            return self._run(passes.score, rows[at], at.start, log_density[at], shares[at], cells)
 
         return log_density, shares, sum(threads.map_blocks(work, n, self.block_size))
 
     def statistics(
         self, rows: Array, weights: Floats | None = None, first_row: int = 0
     ) -> Statistics:
-        """The E-step, on the calling thread."""
+        """The E-step for `rows` (n, columns) of frequencies `weights` (n,), on this thread."""
+        rows = self.matrix(rows)
+        if weights is None:
+            weights = _EQUAL_WEIGHTS
+        elif (weights := np.asarray(weights, np.float64)).shape != (len(rows),):
+            raise DataError(f"weights must hold one number for each of the {len(rows)} rows")
         k, d = self.means.shape
         diagonal, side = self.structure.diagonal, -(-(d + 1) // 3) * 3
         sizes = [table.shape[1] for table in self.categories.values()]
         moments = np.empty((k, 2 if diagonal else side, side))
         levels, total = np.empty((sum(sizes), k)), np.empty(1)
-        weights = _EQUAL_WEIGHTS if weights is None else weights
-        self.run(passes.accumulate, rows, first_row, weights, moments, levels, total)
+        self._run(passes.accumulate, rows, first_row, weights, moments, levels, total)
         last, squares = (
             (moments[:, 1], moments[:, 0, :d]) if diagonal else (moments[:, d], moments[:, :d, :d])
         )
@@ -234,9 +328,10 @@ class Mixture:
 
     def conditionals(self, values: Floats) -> Conditionals:
         """The distribution of each missing numeric cell, given the rest of its row."""
+        values = self.matrix(values)
         rows, columns = np.nonzero(np.isnan(values[:, self.numeric]))
         cells = np.empty((len(rows), 3, self.n_components))
-        log_density, shares, _ = self.evaluate(values, cells)
+        log_density, shares, _ = self._evaluate(values, cells)
         means, variances, log_volumes = cells.transpose(1, 0, 2)
         return Conditionals(
             log_density, shares, rows, self.numeric[columns], means, variances, log_volumes
@@ -247,9 +342,9 @@ class Mixture:
         if np.isinf(values).any():
             refuse_infinity(values, self.schema.features)
         size = max(1, _MOST_CONDITIONALS // (self.n_components * self.n_columns * copies))
-        return (slice(start, start + size) for start in range(0, len(values), size))
+        return threads.blocks(len(values), size)
 
-    def run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
+    def _run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
         """Run one of the passes over `rows` with this mixture; return the number of gaps."""
         if rows.dtype is not _FLOAT64:
             rows = rows.astype(np.float64)
@@ -260,8 +355,10 @@ class Mixture:
             refuse_infinity(rows, self.schema.features, first_row)
         return missing
 
-    def sample(self, n: int, seed: int | np.random.Generator = 0) -> tuple[Floats, Integers]:
-        """Draw n rows; returns them and the component that each came from."""
+    def sample(
+        self, n: int, seed: int | np.random.Generator | None = None
+    ) -> tuple[Floats, Integers]:
+        """Draw rows (n, columns), and the component (n,) of each. A `seed` repeats the draw."""
         if n < 0:
             raise OptionError(f"cannot draw {n} rows")
         rng = np.random.default_rng(seed)
@@ -285,11 +382,12 @@ class Mixture:
 
         Returns the rows and each cell's standard deviation: 0 if observed, NaN for a filled level.
         """
-        return self.fill(self.matrix(X))
+        return self.fill(X)
 
     def fill(self, values: Array, moments: Moments | None = None) -> tuple[Floats, Floats]:
-        """`impute` for a checked matrix. `moments` can restate each cell's means and variances."""
-        filled, deviations = values.astype(np.float64), np.zeros(values.shape)
+        """`impute`, in which `moments` can restate each cell's means and variances."""
+        filled = self.matrix(values).astype(np.float64)
+        deviations = np.zeros(filled.shape)
         for batch in self.batches(filled):
             given = self.conditionals(filled[batch])
             given.fill(filled[batch], deviations[batch], self.categories, moments)
@@ -308,13 +406,20 @@ class Mixture:
     def _packed(self) -> Packed:
         k, d = self.means.shape
         columns = [j for j in range(self.n_columns) if j not in self.categories]
+        block = (d,) if self.structure.diagonal else (d, d)
+        if (
+            (self.weights.shape, len(columns)) != ((k,), d)
+            or self.blocks.shape not in ((k, *block), (1, *block))
+            or not k
+            or any(len(table) != k or not table.size for table in self.categories.values())
+        ):
+            raise OptionError("the shapes of the mixture's parameters do not agree")
         columns += [*self.categories, 0]
         log_levels = np.empty((0, k))
         if tables := list(self.categories.values()):
             columns += np.cumsum([table.shape[1] for table in tables]).tolist()
-            log_levels = np.ascontiguousarray(np.log(np.hstack(tables)).T)
-        log_weights = np.log(np.maximum(self.weights, 1e-300))
-        offsets = log_weights - 0.5 * (self.log_determinants + d * math.log(2 * math.pi))
+            log_levels = np.ascontiguousarray(np.log(np.hstack(tables)).T, np.float64)
+        offsets = self.log_weights - 0.5 * (self.log_determinants + d * math.log(2 * math.pi))
         positions = np.array(columns, np.int64)
         return Packed(positions, self.means, self._whiteners, offsets, log_levels, _NO_CELLS)
 

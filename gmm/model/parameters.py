@@ -9,7 +9,9 @@ from gmm.arrays import Floats
 from gmm.errors import OptionError
 from gmm.kernels.layout import LIMIT
 from gmm.model import covariance
-from gmm.model.covariance import Structure
+from gmm.model.structures import STRUCTURES, Structure
+
+_ROUNDING = 1e-4  # the relative error that parameters copied from a printout may have
 
 
 def checked(
@@ -20,18 +22,22 @@ def checked(
     categories: Mapping[int, ArrayLike],
 ) -> tuple[Floats, Floats, Floats, Structure, dict[int, Floats]]:
     """Copies of the parameters, as `Mixture.assemble` takes them."""
-    if covariance_type not in covariance.STRUCTURES:
-        raise OptionError(f"covariance_type must be one of {', '.join(covariance.STRUCTURES)}")
-    structure = covariance.structure(covariance_type)
+    if covariance_type not in STRUCTURES:
+        raise OptionError(f"covariance_type must be one of {', '.join(STRUCTURES)}")
+    structure = STRUCTURES[covariance_type]
     shares = _probabilities("weights", weights, (-1,))
     centres = _numbers("means", means, (len(shares), -1))
     k, d = centres.shape
     given = _numbers("covariances", covariances, structure.shape(k, d), LIMIT**2)
     blocks = structure.to_blocks(given, d)
-    if blocks.ndim == 3:
-        scale = covariance.outer(np.sqrt(abs(covariance.variances(blocks))), blocks)
-        if (abs(blocks - blocks.mT) > 1e-6 * scale).any():
-            raise OptionError("covariances must be symmetric")
+    if not np.isfinite(covariance.whiten(blocks)[1]).all():
+        raise OptionError("covariances must be positive definite")
+    if blocks.ndim == 3 and not _close(blocks, blocks.mT, 1e-6):
+        raise OptionError("covariances must be symmetric")
+    pooled = structure.pool(blocks) / structure.pool(np.ones(blocks.shape))
+    nearest = structure.from_blocks(structure.project(pooled, np.full(k, 1 / k), pooled), k)
+    if structure.layout == "kdd" and not _close(nearest, given, 10 * _ROUNDING):
+        raise OptionError(f"covariances do not have the structure {covariance_type}")
 
     tables = {int(j): _probabilities("categories", t, (k, -1)) for j, t in categories.items()}
     if not d + len(tables) or not all(0 <= j < d + len(tables) for j in tables):
@@ -39,6 +45,11 @@ def checked(
     if not all(table.all() for table in tables.values()):
         raise OptionError("categories must give every level some probability")
     return shares, centres, blocks, structure, dict(sorted(tables.items()))
+
+
+def _close(matrices: Floats, others: Floats, tolerance: float) -> bool:
+    scale = covariance.outer(np.sqrt(abs(covariance.variances(matrices))), matrices)
+    return bool((abs(matrices - others) <= tolerance * scale).all())
 
 
 def _numbers(name: str, values: ArrayLike, shape: tuple[int, ...], limit: float = LIMIT) -> Floats:
@@ -59,6 +70,6 @@ def _numbers(name: str, values: ArrayLike, shape: tuple[int, ...], limit: float 
 def _probabilities(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
     values = _numbers(name, given, shape)
     sums = values.sum(axis=-1, keepdims=True)
-    if (values < 0).any() or (abs(sums - 1) > 1e-4).any():
+    if (values < 0).any() or (abs(sums - 1) > _ROUNDING).any():
         raise OptionError(f"{name} must be probabilities that sum to 1")
     return values if (abs(sums - 1) < 1e-12).all() else values / sums

@@ -22,7 +22,7 @@ from gmm.errors import OptionError
 from gmm.fitting import fitter as fitting
 from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.selection import criteria
-from gmm.model import covariance
+from gmm.model import covariance, structures
 from gmm.model.mixture import Mixture, Scores
 from gmm.model.statistics import Statistics
 
@@ -83,7 +83,11 @@ class GaussianMixture(
         if not fit.converged:
             warnings.warn("EM did not converge; raise max_iter or tol", ConvergenceWarning, 2)
         mixture = fit.mixture
-        blocks, public = mixture.blocks, mixture.structure.from_blocks
+        blocks = mixture.blocks
+
+        def public(x: Floats) -> Floats:
+            return mixture.structure.from_blocks(x, mixture.n_components).copy()
+
         roots = blocks**-0.5 if blocks.ndim == 2 else np.linalg.inv(np.linalg.cholesky(blocks)).mT
         self.weights_, self.means_ = mixture.weights.copy(), mixture.means.copy()
         self.covariances_ = mixture.covariances.copy()
@@ -191,9 +195,9 @@ class GaussianMixture(
         weights, means, precisions = self.weights_init, self.means_init, self.precisions_init
         if weights is None and means is None and precisions is None:
             return None
-        if self.covariance_type not in covariance.STRUCTURES:
+        if self.covariance_type not in structures.STRUCTURES:
             raise OptionError("initial parameters need a covariance_type such as full")
-        structure = covariance.structure(self.covariance_type)
+        structure = structures.structure(self.covariance_type)
         if means is None:
             start = self._run(rows, self.init_params).mixture
         else:
@@ -201,7 +205,7 @@ class GaussianMixture(
         covariances = start.covariances
         if precisions is not None:
             inverse = Mixture(start.weights, start.means, precisions, structure.name).precisions
-            covariances = structure.from_blocks(inverse)
+            covariances = structure.from_blocks(inverse, start.n_components)
         weights = start.weights if weights is None else weights
         return Mixture(weights, start.means, covariances, structure.name)
 
@@ -210,7 +214,7 @@ class GaussianMixture(
             print(f"{stage}: iteration {iteration}, log-likelihood {log_likelihood}")
 
 
-def _around(means: Floats, rows: Rows, structure: covariance.Structure) -> Mixture:
+def _around(means: Floats, rows: Rows, structure: structures.Structure) -> Mixture:
     """A mixture at `means`, with the shares and the common spread of the rows nearest to each."""
     if means.shape[1:] != rows.values.shape[1:]:
         raise OptionError(f"means_init must have {rows.values.shape[1]} columns")
@@ -218,7 +222,7 @@ def _around(means: Floats, rows: Rows, structure: covariance.Structure) -> Mixtu
     nearest = rows.statistics(Mixture(np.full(k, 1 / k), means, np.tile(narrow, (k, 1)), "diag"))
     blocks = np.tile(nearest.squares.sum(axis=0) / nearest.counts.sum() + narrow, (k, 1))
     covariances = structure.from_blocks(
-        blocks if structure.diagonal else covariance.matrices(blocks)
+        blocks if structure.diagonal else covariance.matrices(blocks), k
     )
     counts = nearest.counts + 1e-3 * nearest.counts.mean()
     return Mixture(counts / counts.sum(), means, covariances, structure.name)

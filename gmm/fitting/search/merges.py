@@ -30,7 +30,8 @@ def priced(
     merged = covariance.outer(apart, blocks)
     for side in (a, b):
         merged += blocks[side] * covariance.spread(counts[side] / both, blocks)
-    merged = mixture.structure.pool(merged) if mixture.structure.diagonal else merged
+    if not mixture.structure.shared:
+        merged = mixture.structure.pool(merged)
     costs = (both * covariance.whiten(merged)[1] - volumes[a] - volumes[b]) / 2
     costs -= _mixing(counts[a], counts[b])
     for table in statistics.levels.values():

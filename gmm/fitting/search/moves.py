@@ -13,9 +13,9 @@ from gmm.fitting.em import State, iterate
 from gmm.fitting.objective import Objective
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.search import cuts, merges, starts
-from gmm.model.covariance import Structure
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
+from gmm.model.structures import Structure
 from gmm.options import StartMethod
 
 _ROWS_A_SPLIT = 2048
@@ -91,7 +91,8 @@ class Search:
         return _handicaps(statistics.counts, self._least_rows(len(statistics.counts)))
 
     def _least_rows(self, k: int) -> float:
-        d = 1 if self.structure.name != "full" else len(self.regularizer.columns.numeric)
+        matrices = self.structure.free_form and not self.structure.diagonal
+        d = len(self.regularizer.columns.numeric) if matrices else 1
         average = self.rows.size[1] / k
         return min(d + 1.5 + min(6, average / 20), 0.8 * average)
 

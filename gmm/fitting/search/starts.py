@@ -1,17 +1,19 @@
 """The classic starts. Each partitions the rows around K centres, chosen without regard to units."""
 
 import numpy as np
+import scipy
 
 from gmm.arrays import Floats, Integers
 from gmm.data.columns import Columns
-from gmm.model import covariance
 from gmm.model.mixture import Mixture
+from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
 _LLOYD_STEPS = 30
+_TREE_ROWS = 512  # agglomeration takes time in the square of this
 
 
-def independent(columns: Columns, structure: covariance.Structure) -> Mixture:
+def independent(columns: Columns, structure: Structure) -> Mixture:
     """One component with each column's own mean and variance."""
     variances = structure.pool(columns.variances[None])
     blocks = variances if structure.diagonal else np.diag(columns.variances)[None]
@@ -28,6 +30,8 @@ def partition(
         blend = rng.standard_normal((k, len(points))) * np.sqrt(weights / weights.sum())
         mean = np.average(points, axis=0, weights=weights)
         centres = mean + blend @ (points - mean)
+    elif method == "agglomerative":
+        centres = _agglomerated(points[: max(_TREE_ROWS, 4 * k)], k)
     else:
         centres = _seeds(points, weights, k, rng, far_apart=method != "random_from_data")
     for _ in range(_LLOYD_STEPS if method == "kmeans" else 0):
@@ -42,11 +46,24 @@ def partition(
     return labels
 
 
+def _agglomerated(points: Floats, k: int) -> Floats:
+    """The centres left by merging the clusters that cost the least likelihood if all are alike.
+
+    That is Ward's method: model-based agglomeration (Banfield and Raftery 1993) under EII.
+    """
+    if k == 1:
+        return points[:1]
+    tree = scipy.cluster.hierarchy.ward(points)
+    labels = scipy.cluster.hierarchy.fcluster(tree, k, "maxclust")
+    members = labels == np.unique(labels)[:, None]
+    return members @ points / members.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
 def _nearest(centres: Floats) -> Mixture:
     """A mixture so narrow that its E-step is the assignment step of k-means."""
     k = len(centres)
     narrow = np.full(centres.shape, 1e-20)
-    return Mixture.assemble(np.full(k, 1 / k), centres, narrow, covariance.structure("diag"), {})
+    return Mixture.assemble(np.full(k, 1 / k), centres, narrow, STRUCTURES["diag"], {})
 
 
 def _seeds(

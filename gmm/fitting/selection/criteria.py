@@ -124,7 +124,7 @@ class Judge:
 
 def _distance(first: Mixture, second: Mixture) -> float:
     def log_ratios(own: Mixture, other: Mixture) -> Floats:
-        draws = own.sample(2000)[0]
+        draws = own.sample(2000, seed=0)[0]
         return other.evaluate(draws)[0] - own.evaluate(draws)[0]
 
     return js_distance(log_ratios(first, second), log_ratios(second, first))

@@ -7,8 +7,8 @@ from gmm.data.rows import Rows
 from gmm.fitting.em import State
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection.criteria import Judge, Verdict
-from gmm.model.covariance import Structure
 from gmm.model.mixture import Mixture
+from gmm.model.structures import Structure
 from gmm.options import StartMethod
 
 _PATIENCE = 2  # larger sizes tried after the best so far

@@ -22,7 +22,7 @@ from tests.support.mixtures import STRUCTURES, random_mixture, with_gaps
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_the_objective_never_falls(seed, strength, prior, structure, accelerate):
-    values = with_gaps(random_mixture(seed, 3, 3).sample(300)[0], 0.1 * seed)
+    values = with_gaps(random_mixture(seed, 3, 3).sample(300, 0)[0], 0.1 * seed)
     if strength:  # brings in the variance floor and a categorical column
         values = np.column_stack([values, values[:, 0] > 0, np.digitize(values[:, 1], [-1, 1])])
     names = gmm.Schema.unnamed(values.shape[1]).features

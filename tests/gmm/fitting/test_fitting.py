@@ -128,7 +128,7 @@ def test_weights_are_frequencies():
 def test_weighted_em_equals_em_on_repeated_rows(structure, regularization):
     start = random_mixture(0, 3, 2, structure)
     rows, counts = (
-        with_gaps(start.sample(100)[0], 0.1),
+        with_gaps(start.sample(100, 0)[0], 0.1),
         np.random.default_rng(0).integers(0, 5, 100),
     )
     options = {"init": start, "regularization": regularization, "max_iter": 5, "tol": 0}
@@ -150,7 +150,7 @@ def test_a_histogram_fits_like_its_rows():
 
 
 def test_the_order_of_rows_changes_nothing():
-    rows = random_mixture(3, 5, 3, apart=3).sample(1000)[0]
+    rows = random_mixture(3, 5, 3, apart=3).sample(1000, 0)[0]
     first, second = gmm.fit(rows), gmm.fit(np.random.default_rng(0).permutation(rows))
     assert_allclose(first.mixture.means, second.mixture.means, atol=1e-9)
     assert (np.diff(first.mixture.means[:, 0]) > 0).all()
@@ -176,7 +176,7 @@ def test_a_narrow_cluster_keeps_its_width_beside_a_broad_one():
 
 
 def test_the_thread_count_changes_nothing():
-    rows = with_gaps(random_mixture(0, 3, 24, apart=1).sample(30_000)[0], 0.001)
+    rows = with_gaps(random_mixture(0, 3, 24, apart=1).sample(30_000, 0)[0], 0.001)
     fits = []
     for count in (1, 3):
         gmm.set_threads(count)

@@ -83,7 +83,7 @@ def test_air_quality_with_its_gaps():
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize(("k", "d"), [(2, 1), (3, 2), (5, 9), (3, 33)])
 def test_em_agrees_with_scikit_learn(structure, k, d):
-    rows = random_mixture(1, k, d, apart=3 / d**0.5).sample(1500)[0]
+    rows = random_mixture(1, k, d, apart=3 / d**0.5).sample(1500, 0)[0]
     start = random_mixture(1, k, d, structure, apart=3 / d**0.5)
     fit = gmm.fit(rows, init=start, max_iter=8, **TEXTBOOK)
     invert = np.linalg.inv if structure in ("full", "tied") else np.reciprocal

@@ -16,14 +16,14 @@ def test_a_number_adds_that_share_of_each_columns_variance():
 
 def test_auto_is_negligible_with_enough_rows():
     truth = random_mixture(0, 4, 6, apart=4)
-    rows = truth.sample(3000)[0]
+    rows = truth.sample(3000, 0)[0]
     exact = gmm.fit(rows, init=truth, regularization=0)
     assert gmm.fit(rows, init=truth).log_likelihood == pytest.approx(exact.log_likelihood, abs=1e-3)
 
 
 def test_auto_predicts_new_rows_when_rows_are_scarce():
     truth = random_mixture(0, 1, 40)
-    rows, new = truth.sample(45)[0], truth.sample(1000, seed=1)[0]
+    rows, new = truth.sample(45, 0)[0], truth.sample(1000, seed=1)[0]
     fit = gmm.fit(rows, n_components=1)
     assert fit.regularization > 0.05
     assert fit.mixture.score(new)[0].mean() > truth.score(new)[0].mean() - 10

@@ -25,14 +25,14 @@ pytestmark = pytest.mark.parametrize("structure", STRUCTURES)
 )
 def test_scores_agree_with_scipy(structure, k, d, missing):
     mixture = random_mixture(d, k, d, structure)
-    rows = with_gaps(3 * mixture.sample(40)[0], missing)
+    rows = with_gaps(3 * mixture.sample(40, 0)[0], missing)
     for ours, reference in zip(mixture.score(rows), naive_scores(mixture, rows), strict=True):
         assert_allclose(ours, reference, rtol=1e-11, atol=1e-11)
 
 
 def test_a_rows_score_depends_on_nothing_else(structure):
     mixture = random_mixture(0, 5, 20, structure)
-    rows = with_gaps(mixture.sample(70_000)[0], 0.001)
+    rows = with_gaps(mixture.sample(70_000, 0)[0], 0.001)
     together = mixture.score(rows)
     for i in (0, 255, 256, 69_999, np.isnan(rows).any(axis=1).argmax()):
         assert mixture.score(rows[i]).log_density == together.log_density[i]
@@ -50,7 +50,7 @@ def test_extreme_rows_score_finite_and_low(structure):
 
 def test_imputation_gives_conditional_moments(structure):
     mixture = random_mixture(0, 3, 4, structure)
-    rows = with_gaps(mixture.sample(30)[0], 0.4)
+    rows = with_gaps(mixture.sample(30, 0)[0], 0.4)
     for row, shares, filled, deviation in zip(
         rows, naive_scores(mixture, rows)[1], *mixture.impute(rows), strict=True
     ):

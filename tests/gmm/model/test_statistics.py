@@ -22,7 +22,7 @@ def assert_same(first, second):
 @pytest.mark.parametrize(("k", "d", "apart"), [(2, 3, 1), (9, 10, 5)])
 def test_statistics_include_the_conditional_covariances(structure, k, d, apart):
     mixture = random_mixture(0, k, d, structure, apart)
-    rows, weights = with_gaps(mixture.sample(40)[0], 0.25), np.linspace(0, 3, 40)
+    rows, weights = with_gaps(mixture.sample(40, 0)[0], 0.25), np.linspace(0, 3, 40)
     log_density, shares = naive_scores(mixture, rows)
     shares *= weights[:, None]
     sums, squares = np.zeros((k, d)), np.zeros((k, d, d))
@@ -40,7 +40,7 @@ def test_statistics_include_the_conditional_covariances(structure, k, d, apart):
 def test_two_halves_add_to_the_whole(structure, seed):
     rng = np.random.default_rng(seed)
     mixture = random_mixture(seed, rng.integers(1, 12), rng.integers(1, 20), structure)
-    rows, cut = with_gaps(mixture.sample(900)[0], 0.1 * (seed % 2)), rng.integers(900)
+    rows, cut = with_gaps(mixture.sample(900, 0)[0], 0.1 * (seed % 2)), rng.integers(900)
     first, second = mixture.statistics(rows[:cut]), mixture.statistics(rows[cut:])
     assert_same(first + second, mixture.statistics(rows))
     assert_same(first + second.about(mixture.means + 1), first + second)

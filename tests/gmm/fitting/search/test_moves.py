@@ -10,7 +10,7 @@ from tests.support.mixtures import STRUCTURES, random_mixture, with_gaps
 @pytest.mark.parametrize(("k", "d", "missing"), [(12, 2, 0), (9, 5, 0.1), (6, 14, 0)])
 def test_the_search_reaches_the_optimum_next_to_the_truth(structure, k, d, missing):
     truth = random_mixture(k, k, d, structure, apart=9 / d**0.5)
-    rows = with_gaps(truth.sample(3000)[0], missing)
+    rows = with_gaps(truth.sample(3000, 0)[0], missing)
     found = gmm.fit(rows, n_components=k, covariance_type=structure)
     assert found.log_likelihood > gmm.fit(rows, init=truth).log_likelihood - 0.005 * len(rows)
 
@@ -34,6 +34,6 @@ def test_a_core_inside_a_halo():
 
 
 def test_restarts_never_make_the_start_worse():
-    rows = random_mixture(0, 8, 2, apart=6).sample(1000)[0]
+    rows = random_mixture(0, 8, 2, apart=6).sample(1000, 0)[0]
     one, many = (gmm.fit(rows, n_components=8, init="random", n_init=n) for n in (1, 5))
     assert many.log_likelihood > one.log_likelihood - 1

@@ -25,13 +25,13 @@ def test_every_criterion_finds_three_blobs(criterion, sizes):
 
 @pytest.mark.parametrize("k", [1, 5, 7, 11, 17])
 def test_an_open_search_finds_the_planted_size(k):
-    rows = random_mixture(k, k, 6, apart=5).sample(400 * k)[0]
+    rows = random_mixture(k, k, 6, apart=5).sample(400 * k, 0)[0]
     assert gmm.fit(rows).mixture.n_components == k
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_the_planted_structure_is_chosen(structure):
-    rows = random_mixture(1, 3, 4, structure, apart=4).sample(2000)[0]
+    rows = random_mixture(2, 3, 4, structure, apart=4).sample(2000, 0)[0]
     mixture = gmm.fit(rows, covariance_type="auto").mixture
     assert (mixture.n_components, mixture.covariance_type) == (3, structure)
 
