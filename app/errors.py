@@ -11,6 +11,12 @@ class ServiceError(Exception):
     retry_after: ClassVar[int | None] = None  # seconds
 
 
+class BadRequestError(ServiceError):
+    """The request did not arrive whole."""
+
+    status, title = 400, "Bad request"
+
+
 class UnauthorizedError(ServiceError):
     """The key is missing or wrong."""
 

@@ -7,8 +7,8 @@ memory.tune()  # first, as it also speeds up the imports
 
 from app import logs
 from app.settings import Settings
-from app.web.application import Application
+from app.web.application import create_app
 
 settings = Settings()
 logs.configure(settings.log_level)
-app = Application(settings)
+app = create_app(settings)

@@ -1,5 +1,6 @@
 """`gmm serve`: check the settings, then run the service under uvicorn."""
 
+import os
 import shutil
 import signal
 import sys
@@ -20,6 +21,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     logs.configure(settings.log_level)
     # Once drained, uvicorn raises the signal again. That should be a clean exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    os.environ["GMM_MEMORY_BYTES"] = str(settings.worker_bytes(workers))
     if workers > 1:
         gmm.warm_up()  # compile once, for the workers to load from disk
     try:

@@ -14,9 +14,11 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app import tables
+from app import memory, tables
 
 MIB = 2**20
+_PROGRAM_BYTES = 384 * MIB  # the interpreter, the libraries and the smallest requests
+_LEAST_REQUEST_BYTES = 64 * MIB
 
 
 def _split(value: Any) -> Any:
@@ -40,6 +42,7 @@ class Settings(BaseSettings):
     models_dir: str = Field(default="models", min_length=1)  # a folder, or s3://bucket/prefix
     database_url: SecretStr | None = Field(default=None, validate_default=True)  # default: SQLite
     cache_bytes: PositiveInt = 128 * MIB
+    memory_bytes: PositiveInt | None = None  # of one worker; default: its share of the container
     keep_versions: PositiveInt | None = None  # default: keep all
 
     # Access
@@ -67,9 +70,10 @@ class Settings(BaseSettings):
     max_batch_bytes: PositiveInt = 256 * MIB
     max_batch_cells: PositiveInt = 50_000_000  # rows × (features + components)
     max_explained_cells: PositiveInt = 1_000_000  # rows × features
+    max_batch_seconds: PositiveFloat = 60  # of CPU, as estimated beforehand
     max_requests: PositiveInt = 1024  # in progress in one worker
     max_buffered_bytes: PositiveInt = 512 * MIB  # of their bodies together
-    body_timeout: PositiveFloat = 60  # seconds without a byte of a large body
+    body_timeout: PositiveFloat = 60  # seconds for which a caller may stall
     drain_timeout: PositiveInt = 20  # seconds that requests get to finish after SIGTERM
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -78,6 +82,15 @@ class Settings(BaseSettings):
         return tables.Limits(
             max_bytes=self.max_body_bytes, max_rows=self.max_rows, max_columns=self.max_columns
         )
+
+    def worker_bytes(self, workers: int = 1) -> int:
+        """The memory of each of so many workers. One that trains leaves half to its trainers."""
+        return self.memory_bytes or memory.share(workers) // (2 if self.trainers else 1)
+
+    @property
+    def request_memory_bytes(self) -> int:
+        """What a worker's requests may take together."""
+        return max(self.worker_bytes() - self.cache_bytes - _PROGRAM_BYTES, _LEAST_REQUEST_BYTES)
 
     @field_validator("database_url")
     @classmethod

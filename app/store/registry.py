@@ -1,7 +1,7 @@
 """From a ref to a loaded model, out of memory: scoring does not wait for the database."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 
 import gmm
@@ -9,6 +9,7 @@ from app.errors import DamagedModelError, NotFoundError, UnavailableError
 from app.store.documents import Origin
 from app.store.model import Model
 from app.store.names import Ref
+from app.store.row_cost import RowCost
 from app.store.store import Store
 
 OVERHEAD_BYTES = 8192  # the Python objects around a model's arrays
@@ -23,6 +24,10 @@ class Loaded:
     detector: gmm.Detector
     origin: Origin
     used_at: float = 0.0
+    cost: RowCost = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.cost = RowCost(self.detector)
 
 
 class Registry:

@@ -1,45 +1,29 @@
 """Scoring: the one function behind every transport."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
 
-from app.errors import TooLargeError
+from app import tables
+from app.costs import spend
+from app.errors import InvalidError, TooLargeError
 from app.metrics import Metrics
 from app.settings import Settings
 from app.store.registry import Loaded
-from gmm.detection.options import FalseAlarmRate
-from gmm.options import StrictModel
+from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
+from gmm.arrays import Flags, Floats
 
-Output = Literal[
-    "log_density", "responsibilities", "component", "p_value", "is_anomaly", "explanation"
-]
+__all__ = ["Columns", "ScoreOptions", "Scorer", "admit", "check_batch"]
+
+T = TypeVar("T")
 Columns = dict[str, Any]  # by name, an array or a list with one entry a row
 
-
-def _listed(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) else value
-
-
-class ScoreOptions(StrictModel):
-    false_alarm_rate: FalseAlarmRate | None = Field(
-        default=None, description="Share of normal rows to flag. Default: the model's."
-    )
-    explain: bool = Field(default=False, description="Rank each row's features by surprise.")
-    outputs: Annotated[list[Output] | None, BeforeValidator(_listed)] = Field(
-        default=None, min_length=1, description="The fields to return. Default: all."
-    )
-
-    @cached_property
-    def explains(self) -> bool:
-        return self.explain or "explanation" in (self.outputs or ())
-
-
-DEFAULT_OPTIONS = ScoreOptions()
+# The detector gets rows in slices, which bounds its scratch memory and lets abandoned work stop.
+_SLICE_BYTES = 2**23
+_SLICE_SECONDS = 0.05
+_UNASKED = ("id", "error")  # outputs that their own options ask for
 
 
 @dataclass(frozen=True)
@@ -47,35 +31,98 @@ class Scorer:
     settings: Settings
     metrics: Metrics
 
-    def score(
-        self, model: Loaded, points: NDArray[np.float64], options: ScoreOptions = DEFAULT_OPTIONS
+    def answer(
+        self,
+        model: Loaded,
+        batch: tables.Rows,
+        options: ScoreOptions,
+        write: Callable[[Columns], T],
+    ) -> T:
+        """`write` the outputs that `options` ask for, and only then count the rows as scored."""
+        points, rate = batch.points, options.false_alarm_rate
+        if options.explains and options.explain != "flagged":
+            self._check_explained(model, len(points))
+        scores = self.scores(model, points, rate)
+        columns = scores if batch.ids is None else {"id": batch.ids, **scores}
+        if options is not DEFAULT_OPTIONS:
+            columns = self._as_asked(model, points, columns, options)
+        answer = write(columns)
+        rate = rate or model.detector.false_alarm_rate
+        self.metrics.count_scores(model.name, points, scores["p_value"], rate, model.version)
+        return answer
+
+    def score(self, model: Loaded, points: Floats, options: ScoreOptions) -> Columns:
+        return self.answer(model, tables.Rows(points), options, dict)
+
+    def scores(self, model: Loaded, points: Floats, rate: float | None = None) -> Columns:
+        """Every score of each of `points`, which are rows in the model's schema."""
+        n_rows, detector, cost = len(points), model.detector, model.cost
+        check_batch(model, n_rows, self.settings)
+        seconds = cost.seconds(points)
+        if n_rows * cost.scratch_bytes <= _SLICE_BYTES and seconds <= _SLICE_SECONDS:
+            spend(n_rows * (cost.score_bytes + cost.scratch_bytes), seconds)
+            return detector.score(points, rate)._asdict()
+        spend(n_rows * cost.score_bytes + _SLICE_BYTES, seconds)
+        columns: Columns = {}
+        for rows in _slices(n_rows, n_rows * cost.scratch_bytes, seconds):
+            for name, values in detector.score(points[rows], rate)._asdict().items():
+                if name not in columns:
+                    columns[name] = np.empty((n_rows, *values.shape[1:]), values.dtype)
+                columns[name][rows] = values
+        return columns
+
+    def explain(self, model: Loaded, points: Floats, top: int | None = None) -> list[Any]:
+        """Each row's reasons."""
+        self._check_explained(model, len(points))
+        nbytes, seconds = model.cost.of_explaining(points, top)
+        spend(nbytes, seconds)
+        reasons: list[Any] = []
+        for rows in _slices(len(points), nbytes, seconds):
+            reasons += [ranked[:top] for ranked in model.detector.explain(points[rows])]
+        return reasons
+
+    def _as_asked(
+        self, model: Loaded, points: Floats, scores: Columns, options: ScoreOptions
     ) -> Columns:
-        """Score `points`, shaped (n, d) in the model's feature order, and count the result."""
-        detector, explains = model.detector, options.explains
-        check_batch(model, len(points), self.settings)
-        if explains and points.size > self.settings.max_explained_cells:
-            most = self.settings.max_explained_cells // points.shape[1]
+        asked = options.outputs or scores
+        if "pooled" in asked and "pooled" not in scores:
+            raise InvalidError("outputs: only a model with an entity_column has 'pooled'")
+        columns = {name: scores[name] for name in scores if name in asked or name in _UNASKED}
+        if options.explain == "flagged":
+            flagged = scores["is_anomaly"]
+            columns["explanation"] = self._explain_only(model, points, flagged, options.top)
+        elif options.explains:
+            columns["explanation"] = self.explain(model, points, options.top)
+        return columns
+
+    def _explain_only(
+        self, model: Loaded, points: Floats, chosen: Flags, top: int | None
+    ) -> list[Any]:
+        spend(8 * len(points))
+        reasons: list[Any] = [[]] * len(points)
+        rows = np.flatnonzero(chosen)
+        for row, ranked in zip(rows.tolist(), self.explain(model, points[rows], top), strict=True):
+            reasons[row] = ranked
+        return reasons
+
+    def _check_explained(self, model: Loaded, n_rows: int) -> None:
+        most = self.settings.max_explained_cells // len(model.detector.features)
+        if n_rows > most:
             raise TooLargeError(
                 f"At most {most:,} rows of this model are explained at once "
-                "(GMM_MAX_EXPLAINED_CELLS). Score first, then explain the flagged rows."
+                '(GMM_MAX_EXPLAINED_CELLS). Split the batch, or use explain="flagged".'
             )
-        rate = options.false_alarm_rate
-        scores = detector.score(points, rate)
-        self.metrics.count_scores(
-            model.name, points, scores.p_value, rate or detector.false_alarm_rate
-        )
-        columns: Columns = scores._asdict()
-        if options.outputs:
-            columns = {name: columns[name] for name in columns if name in options.outputs}
-        if explains:
-            columns["explanation"] = detector.explain(points)
-        return columns
+
+
+def admit(model: Loaded, points: Floats, settings: Settings, times: float) -> None:
+    """Spend on an analysis that costs about `times` a score of the rows, not cut into slices."""
+    check_batch(model, len(points), settings)
+    nbytes = len(points) * (model.cost.score_bytes + model.cost.scratch_bytes)
+    spend(nbytes, times * model.cost.seconds(points))
 
 
 def check_batch(model: Loaded, n_rows: int, settings: Settings) -> None:
-    """Refuse a batch whose rows and results would take too much memory."""
-    mixture = model.detector.mixture
-    most = settings.max_batch_cells // (mixture.n_columns + mixture.n_components)
+    most = settings.max_batch_cells // model.cost.cells
     if n_rows > most:
         raise TooLargeError(
             f"{n_rows:,} rows are too many for one request: this model takes {most:,} "
@@ -83,9 +130,9 @@ def check_batch(model: Loaded, n_rows: int, settings: Settings) -> None:
         )
 
 
-def is_light(model: Loaded, points: NDArray[np.float64], options: ScoreOptions) -> bool:
-    """Whether scoring `points` and writing the result takes no more than a few milliseconds."""
-    n_rows, n_features = points.shape
-    # In multiplications. Writing one number costs about as much as 500 of them.
-    per_row = (model.detector.mixture.n_components + 4) * (n_features**2 + 500)
-    return n_rows * per_row <= 20_000_000 and not options.explains
+def _slices(n_rows: int, nbytes: int, seconds: float) -> Iterator[slice]:
+    """Cut rows that cost this much in all. Between slices, abandoned work stops."""
+    size = max(1, int(n_rows / max(1, nbytes / _SLICE_BYTES, seconds / _SLICE_SECONDS)))
+    for start in range(0, n_rows, size):
+        spend()
+        yield slice(start, start + size)

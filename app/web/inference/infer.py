@@ -1,5 +1,6 @@
 """POST /v2/models/{name}/infer"""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,22 @@ import gmm
 from app import tables
 from app.errors import InvalidError
 from app.store.registry import Loaded
-from app.usecases.scoring import DEFAULT_OPTIONS, Columns, ScoreOptions, is_light
+from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
+from app.usecases.scoring import Columns
 from app.web import openapi
+from app.web.body import RequestBody
 from app.web.context import Context
+from app.web.fast_path import Reply
 from app.web.inference import tensors
 from app.web.inference.schemas import InferParameters, InferRequest, InferResponse
 from app.web.parameters import Name
-from app.web.posted import Posted, receive
-from app.web.shortcut import Reply
 from gmm.data.schema import fold
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 
 _JSON_LENGTH = b"inference-header-content-length"
 _NO_PARAMETERS = InferParameters()
+_OPTIONS = frozenset(ScoreOptions.model_fields)
 _EXAMPLE = {"name": "points", "datatype": "FP64", "shape": [2, 2], "data": [3.6, 79, 1.8, 95]}
 _DOCUMENTED: dict[str, Any] = {
     "response_model": InferResponse,
@@ -40,18 +43,14 @@ _DOCUMENTED: dict[str, Any] = {
 async def infer(request: Request, name: Name) -> Reply:
     """Score rows. Tensors come and go as JSON or in the binary tensor extension."""
     context: Context = request.scope["state"]["context"]
-    posted = await receive(request, context.batch_limits)
-    model = await context.model(name)
-    if posted.is_light:
-        message, points = _read(posted, model)
-    else:
-        message, points = await context.compute(_read, posted, model)
-    options = _options(message, posted.query)
 
-    def answer() -> Reply:
-        return _reply(message, model, context.scorer.score(model, points, options))
+    def answer(model: Loaded, body: RequestBody) -> Reply:
+        message, arrays = _read(body)
+        options = _options(message, body.query)
+        batch = tables.Rows(_points(arrays, model.detector.schema))
+        return context.scorer.answer(model, batch, options, partial(_reply, message, model))
 
-    return answer() if is_light(model, points, options) else await context.compute(answer)
+    return await context.plane.answer(request, name, answer, inline=True)
 
 
 @router.post("/versions/{version}/infer", **_DOCUMENTED)
@@ -60,19 +59,18 @@ async def infer_with_version(request: Request, name: Name, version: str) -> Repl
     return await infer(request, f"{name}@{version}")
 
 
-def _read(posted: Posted, model: Loaded) -> tuple[InferRequest, NDArray[np.float64]]:
+def _read(body: RequestBody) -> tuple[InferRequest, dict[str, NDArray[Any]]]:
     """The body is a JSON message, then any binary data, whatever its Content-Type says."""
-    body = posted.decompressed()
-    declared = posted.headers.get(_JSON_LENGTH, b"0")
+    data = body.decompressed()
+    declared = body.headers.get(_JSON_LENGTH, b"0")
     if not (declared.isdigit() and len(declared) < 20):
         raise InvalidError("Inference-Header-Content-Length must be a number of bytes.")
-    length = int(declared) or len(body)
+    length = int(declared) or len(data)
     try:
-        message = InferRequest.model_validate(tables.loads(body[:length]))
+        message = InferRequest.model_validate(tables.loads(data[:length]))
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
-    arrays = tensors.decode(message.inputs, memoryview(body)[length:])
-    return message, _points(arrays, model.detector.schema)
+    return message, tensors.decode(message.inputs, memoryview(data)[length:])
 
 
 def _points(arrays: dict[str, NDArray[Any]], schema: gmm.Schema) -> NDArray[np.float64]:
@@ -89,12 +87,10 @@ def _points(arrays: dict[str, NDArray[Any]], schema: gmm.Schema) -> NDArray[np.f
 def _options(message: InferRequest, query: dict[str, Any]) -> ScoreOptions:
     """As for a score, the body wins over the query. Clients and gateways add keys to both."""
     parameters = message.parameters or _NO_PARAMETERS
-    sent = {
-        "false_alarm_rate": parameters.false_alarm_rate,
-        "explain": parameters.explain,
-        "outputs": [output.name for output in message.outputs or ()],
-    }
-    given = {name: x or query[name] for name, x in sent.items() if x or name in query}
+    sent = query | {name: getattr(parameters, name) for name in parameters.model_fields_set}
+    given = {name: sent[name] for name in _OPTIONS.intersection(sent) if sent[name] is not None}
+    if message.outputs:
+        given["outputs"] = [output.name for output in message.outputs]
     return ScoreOptions.parse(given) if given else DEFAULT_OPTIONS
 
 

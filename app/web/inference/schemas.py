@@ -1,10 +1,10 @@
 """The protocol's messages. Unknown fields are ignored, since clients add their own."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
-from app.usecases.scoring import Output
+from app.usecases.options import Output
 from gmm.detection.options import FalseAlarmRate
 
 
@@ -30,9 +30,13 @@ class RequestedOutput(BaseModel):
 
 
 class InferParameters(BaseModel):
+    """But for the first, these are the options of a score."""
+
     binary_data_output: bool = False
     false_alarm_rate: FalseAlarmRate | None = None
-    explain: bool = False
+    explain: bool | Literal["flagged"] | None = None
+    top: PositiveInt | None = None
+    on_error: Literal["refuse", "flag"] | None = None
 
 
 class InferRequest(BaseModel):

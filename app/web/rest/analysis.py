@@ -12,9 +12,9 @@ from app.store.registry import Loaded
 from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
 from app.usecases.scoring import Columns
 from app.web import openapi
+from app.web.body import RequestBody, receive
 from app.web.context import Current
 from app.web.parameters import Ref
-from app.web.posted import receive
 from app.web.rest import examples, schemas
 from gmm.options import StrictModel
 
@@ -29,16 +29,15 @@ router = APIRouter(prefix="/v1/models/{ref}", tags=["Analysis"])
 )
 async def impute(request: Request, ref: Ref, context: Current) -> Response:
     """Fill each missing cell with its mean given the rest of its row."""
-    posted, model = await receive(request, context.batch_limits), await context.model(ref)
 
-    def answer() -> Response:
-        upload = posted.upload()
+    def answer(model: Loaded, body: RequestBody) -> Response:
+        upload = body.upload()
         StrictModel.parse(upload.options)  # there are none, so any is a mistake
         rows = upload.rows(model.detector.schema)
         ids = {} if rows.ids is None else {"id": rows.ids}
-        return _points(request, model, ids | context.analyst.impute(model, rows.points), rows)
+        return _points(body, model, ids | context.analyst.impute(model, rows.points), rows)
 
-    return await context.compute(answer)
+    return await context.plane.answer(request, ref, answer)
 
 
 @router.post(
@@ -49,10 +48,10 @@ async def impute(request: Request, ref: Ref, context: Current) -> Response:
 )
 async def sample(request: Request, ref: Ref, context: Current) -> Response:
     """Draw new rows from the model."""
-    posted, model = await receive(request, context.document_limits), await context.model(ref)
-    options = SampleOptions.parse(posted.options())
-    return await context.compute(
-        lambda: _points(request, model, context.analyst.sample(model, options))
+    body, model = await receive(request, context.document_limits), await context.plane.model(ref)
+    options = SampleOptions.parse(body.options())
+    return await context.plane.run(
+        request, model.name, lambda: _points(body, model, context.analyst.sample(model, options))
     )
 
 
@@ -63,17 +62,16 @@ async def sample(request: Request, ref: Ref, context: Current) -> Response:
 )
 async def drift(request: Request, ref: Ref, context: Current) -> Response:
     """Test whether a batch still looks like the training data, and say what moved."""
-    posted, model = await receive(request, context.batch_limits), await context.model(ref)
 
-    def answer() -> Response:
-        upload = posted.upload()
+    def answer(model: Loaded, body: RequestBody) -> Response:
+        upload = body.upload()
         options = DriftOptions.parse(upload.options)
         rows = upload.rows(model.detector.schema)
         if rows.sample_weight is not None:
             raise InvalidError("Drift counts each row once: leave out the weights.")
         return _report(model, context.analyst.drift(model, rows.points, options))
 
-    return await context.compute(answer)
+    return await context.plane.answer(request, ref, answer)
 
 
 @router.post(
@@ -85,26 +83,25 @@ async def drift(request: Request, ref: Ref, context: Current) -> Response:
 )
 async def compare(request: Request, ref: Ref, context: Current) -> Response:
     """The distance between two versions and, given rows, those on which their flags differ."""
-    posted, model = await receive(request, context.batch_limits), await context.model(ref)
 
-    def answer() -> Response:
-        upload = posted.upload()
+    def answer(model: Loaded, body: RequestBody) -> Response:
+        upload = body.upload()
         other = context.service.registry.load(CompareOptions.parse(upload.options).other)
         points = upload.rows(model.detector.schema).points if upload.has_rows else None
         return _report(model, context.analyst.compare(model, other, points))
 
-    return await context.compute(answer)
+    return await context.plane.answer(request, ref, answer)
 
 
 def _points(
-    request: Request, model: Loaded, columns: Columns, sent: tables.Rows | None = None
+    body: RequestBody, model: Loaded, columns: Columns, sent: tables.Rows | None = None
 ) -> Response:
-    media_type = tables.negotiate(request.headers.get("accept", ""))
+    media_type = body.result_type()
     about = {"model": model.name, "version": model.version}
-    body = tables.write_points(
+    data = tables.write_points(
         media_type, about, model.detector.schema, columns, sent.columns if sent else ()
     )
-    return Response(body, media_type=media_type)
+    return Response(data, media_type=media_type)
 
 
 def _report(model: Loaded, report: dict[str, Any]) -> Response:

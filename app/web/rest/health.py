@@ -31,4 +31,5 @@ def metrics(context: Current) -> PlainTextResponse:
         jobs = context.service.jobs.counts()
     except UnavailableError:
         jobs = None
-    return PlainTextResponse(context.metrics.render(jobs), media_type=CONTENT_TYPE_LATEST)
+    text = context.metrics.render(jobs, context.service.versions.rollouts())
+    return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

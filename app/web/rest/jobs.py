@@ -16,9 +16,9 @@ from app.errors import ConflictError
 from app.usecases.orders import Order
 from app.usecases.views import Job, JobStatus, Page
 from app.web import openapi
+from app.web.body import query_of
 from app.web.context import Context, Current
 from app.web.parameters import After, Limit, Name, Ref, only
-from app.web.posted import query_of
 from app.web.problems import Problem
 from app.web.rest import examples
 from app.web.rest.schemas import TrainRequest, UpdateRequest

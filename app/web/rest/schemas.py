@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 import gmm
 from app import tables
 from app.usecases.analysis import CompareOptions, DriftOptions
+from app.usecases.options import ScoreOptions
 from app.usecases.orders import TrainOptions, UpdateOptions
-from app.usecases.scoring import ScoreOptions
 from gmm.options import StrictModel
 
 Cell = float | str | bool | None
@@ -87,7 +87,11 @@ class Scores(Answer):
     component: list[int] = Field(default=[], description="The most responsible component.")
     p_value: list[float] = Field(default=[], description="Share of normal rows as unlikely.")
     is_anomaly: list[bool] = Field(default=[], description="p_value <= false_alarm_rate.")
+    pooled: list[bool] = Field(
+        default=[], description="With an entity column: the pool stood in for the row's entity."
+    )
     explanation: list[list[Reason]] = Field(default=[], description="With `explain`, ranked.")
+    error: list[str | None] = Field(default=[], description='With `on_error="flag"`: the fault.')
 
 
 class Points(Answer):

@@ -5,18 +5,17 @@ from starlette.requests import Request
 
 from app import tables
 from app.store.registry import Loaded
-from app.usecases.scoring import DEFAULT_OPTIONS, ScoreOptions, is_light
+from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
+from app.usecases.scoring import Columns
 from app.web import openapi
+from app.web.body import RequestBody
 from app.web.context import Context
+from app.web.fast_path import Reply
 from app.web.parameters import Ref
-from app.web.posted import Posted, receive
 from app.web.rest import examples
 from app.web.rest.schemas import ScoreRequest, Scores
-from app.web.shortcut import Reply
 
 router = APIRouter(tags=["Scoring"])
-
-_QUICK_TO_WRITE = (tables.JSON, tables.NPZ)
 
 
 @router.post(
@@ -30,30 +29,16 @@ _QUICK_TO_WRITE = (tables.JSON, tables.NPZ)
 async def score(request: Request, ref: Ref) -> Reply:
     """Each row's log-density, responsibilities, p-value and anomaly flag."""
     context: Context = request.scope["state"]["context"]
-    posted = await receive(request, context.batch_limits)
-    model = await context.model(ref)
-    media_type = tables.negotiate(posted.header(b"accept"))
-    if posted.is_light:
-        rows, options = _read(posted, model)
-    else:
-        rows, options = await context.compute(_read, posted, model)
-    quick = media_type in _QUICK_TO_WRITE or (media_type == tables.CSV and len(rows.points) <= 32)
-    if quick and is_light(model, rows.points, options):
-        return _answer(context, model, rows, options, media_type)
-    return await context.compute(_answer, context, model, rows, options, media_type)
 
+    def answer(model: Loaded, body: RequestBody) -> Reply:
+        media_type, upload = body.result_type(), body.upload()
+        options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
+        batch = upload.rows(model.detector.schema)
+        about = {"model": model.name, "version": model.version}
 
-def _read(posted: Posted, model: Loaded) -> tuple[tables.Rows, ScoreOptions]:
-    upload = posted.upload()
-    options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
-    return upload.rows(model.detector.schema), options
+        def write(columns: Columns) -> Reply:
+            return Reply(tables.write(media_type, about, columns), media_type)
 
+        return context.scorer.answer(model, batch, options, write)
 
-def _answer(
-    context: Context, model: Loaded, rows: tables.Rows, options: ScoreOptions, media_type: str
-) -> Reply:
-    columns = context.scorer.score(model, rows.points, options)
-    if rows.ids is not None:
-        columns = {"id": rows.ids, **columns}
-    about = {"model": model.name, "version": model.version}
-    return Reply(tables.write(media_type, about, columns), media_type)
+    return await context.plane.answer(request, ref, answer, inline=True)

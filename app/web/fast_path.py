@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from fastapi.routing import APIRoute
+from opentelemetry import trace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
@@ -25,16 +26,17 @@ class Reply(Response):
         ]
 
 
-class Shortcut:
+class FastPath:
     """Calls the POST endpoints among `routes` directly, and leaves all else to `app`.
 
     They stay ordinary routes of `app`. Each takes the request and its path parameters in order,
     and returns a `Reply`.
     """
 
-    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
+    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute], traced: bool) -> None:
         self.app = app
         self.routes = [route for route in routes if isinstance(route, APIRoute)]
+        self.traced = traced
         self.find = lru_cache(maxsize=1024)(self._find)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,6 +44,10 @@ class Shortcut:
         if not found:
             return await self.app(scope, receive, send)
         scope["route"], parameters = found
+        if self.traced:  # as FastAPI's router would
+            span = trace.get_current_span()
+            span.update_name(f"POST {scope['route'].path}")
+            span.set_attribute("http.route", scope["route"].path)
         reply = await scope["route"].endpoint(Request(scope, receive), *parameters)
         await send({"type": "http.response.start", "status": 200, "headers": reply.raw_headers})
         return await send({"type": "http.response.body", "body": reply.body})

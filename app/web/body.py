@@ -1,0 +1,62 @@
+"""The body and options of a request, received once and read as rows or as a JSON document."""
+
+import io
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.requests import ClientDisconnect, Request
+
+from app import tables
+from app.errors import InvalidError, TooLargeError
+
+
+class RequestBody:
+    def __init__(self, request: Request, data: bytes, limits: tables.Limits) -> None:
+        self.data = data
+        self.limits = limits
+        self.headers: dict[bytes, bytes] = request.scope["header_map"]
+        self.query = query_of(request)
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    def upload(self) -> tables.Upload:
+        media_type, encoding = self.header(b"content-type"), self.header(b"content-encoding")
+        return tables.read(self.data, media_type, encoding, self.query, self.limits)
+
+    def result_type(self) -> str:
+        return tables.negotiate(self.header(b"accept"))
+
+    def decompressed(self) -> bytes:
+        return tables.decompress(self.data, self.header(b"content-encoding"), self.limits)
+
+    def document(self) -> dict[str, Any]:
+        """A JSON object, whatever the Content-Type says. An empty body is an empty object."""
+        document = tables.loads(self.decompressed() or b"{}")
+        if not isinstance(document, dict):
+            raise InvalidError("The body must be a JSON object.")
+        return document
+
+    def options(self) -> dict[str, Any]:
+        return self.query | self.document()
+
+
+async def receive(request: Request, limits: tables.Limits) -> RequestBody:
+    """Reads ASGI messages itself: `request.body()` has no limit, and is slow for short bodies."""
+    exchange, buffer = request.scope["exchange"], io.BytesIO()
+    while True:
+        if exchange.declared > limits.max_bytes or exchange.received > limits.max_bytes:
+            raise TooLargeError(f"This route takes at most {limits.max_bytes:,} bytes.")
+        if exchange.complete:
+            return RequestBody(request, buffer.getvalue(), limits)
+        message = await exchange.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        exchange.keep_body()
+        buffer.write(message.get("body", b""))
+
+
+def query_of(request: Request) -> dict[str, Any]:
+    if not (query := request.scope["query_string"]):
+        return {}
+    return tables.query_options(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))

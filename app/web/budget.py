@@ -1,0 +1,146 @@
+"""A worker's memory and threads, shared out among requests by what their work says it costs.
+
+Work moves up through three sizes as it spends (`app.costs`): on the event loop, in one of a few
+threads, and alone in the turn for large work. Each size has its own share of the memory, so no
+work waits for memory while it holds some that another needs, and small work passes large.
+"""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from app import costs
+from app.errors import BusyError, TooLargeError, UnavailableError
+from app.settings import MIB, Settings
+from app.web.fair_pool import FairPool
+
+T = TypeVar("T")
+
+UNCOUNTED_BYTES = 64 * 1024  # of each request: the cap on their number bounds the sum
+_MEDIUM_THREADS = 3  # each one more is a rival of the event loop for the interpreter's lock
+_PATIENCE_SECONDS = 5  # for the memory of answers that their callers are still reading
+
+
+class Allowance(NamedTuple):
+    nbytes: int
+    seconds: float
+
+
+_INLINE = Allowance(16 * MIB, 0.005)  # as long as other requests may be kept waiting
+
+
+class Outgrown(BaseException):
+    """The work must start again as a larger size. No `except Exception` in it may catch this."""
+
+
+class Abandoned(BaseException):
+    """Nobody waits for the work any more."""
+
+
+class Budget:
+    def __init__(self, settings: Settings) -> None:
+        capacity = settings.request_memory_bytes
+        self.body_bytes = min(settings.max_buffered_bytes, capacity // 4)
+        self.medium = Allowance(capacity // 8 // _MEDIUM_THREADS, 1.0)
+        self.large = Allowance(capacity * 5 // 8, settings.max_batch_seconds)
+        self.medium_pool, self.large_pool = FairPool(_MEDIUM_THREADS), FairPool(1)
+        self.large_turn = threading.Lock()
+        self.free = capacity
+        self._bodies = 0
+        self._lock = threading.Lock()
+
+    def take(self, nbytes: int, *, anyway: bool = False) -> bool:
+        with self._lock:
+            if taken := anyway or nbytes <= self.free:
+                self.free -= nbytes
+        return taken
+
+    def give(self, nbytes: int) -> None:
+        self.take(-nbytes, anyway=True)
+
+    def take_for_body(self, nbytes: int, held: int) -> None:
+        """Make room for more of a body that has `held` bytes. One that is alone always fits."""
+        crowded = self._bodies > held and self._bodies + nbytes > self.body_bytes
+        if crowded or not self.take(nbytes):
+            raise UnavailableError("Too many large bodies are in progress. Try again shortly.")
+        self._bodies += nbytes
+
+    def give_body(self, nbytes: int) -> None:
+        self._bodies -= nbytes
+        self.give(nbytes)
+
+
+class InlineMeter:
+    """Counts what work on the event loop spends."""
+
+    __slots__ = ("nbytes", "seconds")
+
+    def __init__(self, budget: Budget) -> None:
+        self.nbytes, self.seconds = _INLINE
+        if budget.free < self.nbytes:
+            self.nbytes = UNCOUNTED_BYTES
+
+    def charge(self, nbytes: int, seconds: float) -> None:
+        self.nbytes -= nbytes
+        self.seconds -= seconds
+        if self.nbytes < 0 or self.seconds < 0:
+            raise Outgrown
+
+
+class Task(Generic[T]):
+    """Work in a thread. It stops at its next step once `abandoned` is set."""
+
+    def __init__(self, budget: Budget, work: Callable[[], T]) -> None:
+        self.abandoned = False
+        self._budget, self._work = budget, work
+
+    def run(self, *, large: bool) -> T:
+        self._nbytes, self._seconds, self._allowance = 0, 0.0, self._budget.medium
+        costs.meter.set(self._charge)
+        try:
+            if large:
+                self._grow(wait=True)
+            return self._work()
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # whose variables hold the memory
+            raise
+        finally:
+            self._budget.give(self._nbytes)
+            if self._allowance is self._budget.large:
+                self._budget.large_turn.release()
+
+    def _charge(self, nbytes: int, seconds: float) -> None:
+        self._seconds += seconds
+        total, budget = self._nbytes + nbytes, self._budget
+        if total > budget.large.nbytes:
+            raise TooLargeError(
+                f"This request needs more than the {budget.large.nbytes // MIB:,} MiB of memory "
+                "that one may take (GMM_MEMORY_BYTES). Split the batch, or use a binary format."
+            )
+        if self._seconds > budget.large.seconds:
+            raise TooLargeError(
+                f"This request needs more than the {budget.large.seconds:g} CPU-seconds "
+                "that one may take (GMM_MAX_BATCH_SECONDS). Split the batch."
+            )
+        if total > self._allowance.nbytes or self._seconds > self._allowance.seconds:
+            self._grow(wait=False)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._check_wanted()
+        while not budget.take(nbytes):
+            if time.monotonic() > deadline:
+                raise BusyError("The memory is taken by other requests. Try again shortly.")
+            time.sleep(0.02)
+        self._nbytes = total
+
+    def _grow(self, *, wait: bool) -> None:
+        """Take the turn for large work. Going on in place spares work that is done already."""
+        budget = self._budget
+        if not ((wait or budget.large_pool.is_idle) and budget.large_turn.acquire(wait)):
+            raise Outgrown
+        self._allowance = budget.large
+
+    def _check_wanted(self) -> None:
+        if self.abandoned:
+            raise Abandoned

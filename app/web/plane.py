@@ -1,0 +1,90 @@
+"""The data plane under every transport: it finds the model, admits the work and runs it."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from anyio import to_thread
+from starlette.requests import ClientDisconnect, Request
+
+from app import costs
+from app.settings import Settings
+from app.store.registry import Loaded, Registry
+from app.web.body import RequestBody, receive
+from app.web.budget import Budget, InlineMeter, Outgrown, Task
+
+T = TypeVar("T")
+
+
+class DataPlane:
+    """Work may be started more than once, so it must change nothing before its last `spend`."""
+
+    def __init__(self, settings: Settings, registry: Registry, budget: Budget) -> None:
+        self._registry, self._budget = registry, budget
+        most = min(settings.max_batch_bytes, settings.max_body_bytes)
+        self.batch_limits = replace(settings.limits, max_bytes=most)
+
+    async def model(self, ref: str) -> Loaded:
+        return self._registry.peek(ref) or await to_thread.run_sync(self._registry.load, ref)
+
+    async def answer(
+        self,
+        request: Request,
+        ref: str,
+        work: Callable[[Loaded, RequestBody], T],
+        *,
+        inline: bool = False,
+    ) -> T:
+        """Receive a batch, and have `work` answer it with the model that `ref` names.
+
+        `inline` lets it begin on the event loop, and promises that its every step calls `spend`.
+        """
+        body = await receive(request, self.batch_limits)
+        model = self._registry.peek(ref) or await self.model(ref)
+        if inline:
+            token = costs.meter.set(InlineMeter(self._budget).charge)
+            try:
+                return work(model, body)
+            except Outgrown:
+                pass
+            finally:
+                costs.meter.reset(token)
+        return await self.run(request, model.name, partial(work, model, body))
+
+    async def run(self, request: Request, model_name: str, work: Callable[[], T]) -> T:
+        """Do `work` in a thread, within the budget, for as long as the caller stays.
+
+        The request's body must have been read.
+        """
+        address = request.client and request.client.host
+        caller = model_name, address, request.headers.get("authorization")
+        task, leaving = Task(self._budget, work), asyncio.create_task(_departure(request))
+        try:
+            with suppress(Outgrown):
+                return await self._attempt(task, caller, leaving, large=False)
+            return await self._attempt(task, caller, leaving, large=True)
+        finally:
+            task.abandoned = True
+            leaving.cancel()
+
+    async def _attempt(
+        self, task: Task[T], caller: Hashable, leaving: asyncio.Future[Any], *, large: bool
+    ) -> T:
+        pool = self._budget.large_pool if large else self._budget.medium_pool
+        running = asyncio.wrap_future(pool.submit(caller, partial(task.run, large=large)))
+        try:
+            await asyncio.wait([running, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if not running.done():
+                raise ClientDisconnect
+            return running.result()
+        finally:
+            running.cancel()
+            del running  # or an error's traceback would close a cycle around the body
+
+
+async def _departure(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
