@@ -10,12 +10,23 @@ class OptionError(GMMError):
 
 
 class DataError(GMMError):
-    """The rows cannot be fitted or scored. `row` counts from 0."""
+    """The rows cannot be fitted or scored. `row` counts from 0, and a file's `line` from 1."""
 
-    def __init__(self, message: str, row: int | None = None, column: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        row: int | None = None,
+        column: str | None = None,
+        line: int | None = None,
+    ) -> None:
         super().__init__(message)
         self.row = row
         self.column = column
+        self.line = line
+
+    @classmethod
+    def at(cls, row: int, column: str, why: str) -> "DataError":
+        return cls(f"row {row}, column {column!r}: {why}", row, column)
 
 
 class CollapseError(DataError):

@@ -1,5 +1,6 @@
 """Dask arrays and DataFrames as training rows: each partition is computed once, and kept."""
 
+from functools import partial
 from typing import Any
 
 import dask
@@ -7,53 +8,70 @@ import dask.array as da
 import numpy as np
 from distributed import get_client
 
+from gmm.data import frames
 from gmm.data.cluster import Distributed
+from gmm.data.options import ColumnOptions
+from gmm.data.partitions import (
+    FEWEST_SAMPLE_ROWS,
+    SAMPLE_CELLS,
+    ColumnSample,
+    encode_partition,
+    join_samples,
+    with_shared_levels,
+)
 from gmm.data.rows import Partitioned, Rows
 from gmm.data.schema import Schema
 from gmm.data.spill import Spill, Spilled
 from gmm.errors import DataError
 
 
-def partitioned(X: Any, schema: Schema | None, weights: Any, groups: Any) -> Partitioned:
+def partitioned(
+    X: Any, schema: Schema | None, weights: Any, groups: Any, options: ColumnOptions | None
+) -> Partitioned:
     """On the current client's workers, or without a client in a temporary file."""
     try:
         client = get_client()
     except ValueError:
         client = None
+    inferred = schema is None and hasattr(X, "columns")
     if hasattr(X, "columns"):
-        X = X.persist() if client else X  # its levels and lengths may need a look first
-        schema = schema or _schema(X)
+        X = X.persist() if client else X  # its columns and lengths may need a look first
         blocks = X.to_delayed()
+        schema = schema or _schema(blocks, len(X.columns), options)
     else:
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-        schema = schema or Schema.of(np.empty((0, *X.shape[1:])))
+        schema = schema or Schema.of(np.empty((0, *X.shape[1:])), options)
         blocks = X.to_delayed().ravel()
 
     lengths: tuple[int, ...] = ()
     if weights is not None or groups is not None:
         lengths = dask.compute(*map(dask.delayed(len), blocks))
     weights, groups = _cut(weights, "sample_weight", lengths), _cut(groups, "groups", lengths)
+    share = dask.delayed(partial(_share, schema=schema, own_labels=inferred), pure=False)
     shares = [
-        dask.delayed(_share)(at, block, schema, weights and weights[at], groups and groups[at])
+        share(at, block, weights and weights[at], groups and groups[at])
         for at, block in enumerate(blocks)
     ]
+    rows: Partitioned
     if client:
-        return Distributed.of(client, client.compute(shares), schema)
-    keep = dask.delayed(Spill().keep, pure=False)
-    parts = dask.compute(*(keep(share[0]) for share in shares), scheduler="threads")
-    return Spilled(parts, schema)
+        rows = Distributed.of(client, client.compute(shares), schema)
+    else:
+        keep = dask.delayed(Spill().keep, pure=False)
+        rows = Spilled(dask.compute(*(keep(x[0]) for x in shares), scheduler="threads"), schema)
+    return with_shared_levels(rows, list(schema.levels)) if inferred else rows
 
 
-def _schema(frame: Any) -> Schema:
-    """With the levels of all partitions."""
-    levels: dict[str, set[str]] = {}
-    if others := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
-        found = dask.compute(*map(dask.delayed(Schema.of), frame[others].to_delayed()))
-        for schema in found:
-            for name, known in schema.levels.items():
-                levels.setdefault(name, set()).update(known)
-    features = tuple(map(str, frame.columns))
-    return Schema(features, {name: tuple(sorted(known)) for name, known in levels.items()})
+def _schema(blocks: list[Any], width: int, options: ColumnOptions | None) -> Schema:
+    """From rows of every partition."""
+    n_rows = max(SAMPLE_CELLS // max(width, 1), FEWEST_SAMPLE_ROWS) // len(blocks) + 1
+    samples = dask.compute(*(dask.delayed(_sample)(block, n_rows) for block in blocks))
+    return Schema.of_columns(list(map(join_samples, zip(*samples, strict=True))), options)
+
+
+def _sample(frame: Any, n_rows: int) -> list[ColumnSample]:
+    rows = np.sort(np.random.default_rng(0).permutation(len(frame))[:n_rows])
+    series = frames.by_name(frame) or {}
+    return [ColumnSample.of(frames.to_column(*item), rows) for item in series.items()]
 
 
 def _cut(column: Any, name: str, lengths: tuple[int, ...]) -> list[Any] | None:
@@ -69,8 +87,12 @@ def _cut(column: Any, name: str, lengths: tuple[int, ...]) -> list[Any] | None:
     return list(array.rechunk((lengths,)).to_delayed())
 
 
-def _share(at: int, block: Any, schema: Schema, weights: Any, groups: Any) -> list[Rows]:
+def _share(
+    at: int, block: Any, weights: Any, groups: Any, schema: Schema, own_labels: bool
+) -> list[Rows]:
     try:
+        if own_labels:
+            block, schema = encode_partition(schema, schema.columns(block) or [])
         return [Rows.of(block, schema, weights, groups)]
     except DataError as error:
         raise DataError(f"partition {at}: {error}", error.row, error.column) from None

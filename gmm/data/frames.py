@@ -1,71 +1,78 @@
-"""Read the columns of a pandas or Polars DataFrame, without importing either."""
+"""The columns of a pandas or Polars DataFrame, read without importing either."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gmm.arrays import Array
+from gmm.data.cells import is_null, to_label
+from gmm.data.names import check_distinct
+from gmm.data.table import Column
+from gmm.data.texts import Texts
 from gmm.errors import DataError
 
 
-def columns(rows: Any, features: tuple[str, ...] = ()) -> dict[str, Any] | None:
-    """The named columns of a DataFrame or a dict; None if `rows` has no names.
+def by_name(rows: Any, features: tuple[str, ...] = ()) -> dict[str, Any] | None:
+    """The series of a DataFrame or a dict; None if `rows` has no names.
 
     A pandas Series whose index names the `features` is one row.
     """
     if hasattr(rows, "columns"):
-        if len(set(map(str, rows.columns))) < len(rows.columns):
-            raise DataError("two columns share a name; rename one")
+        check_distinct([str(name) for name in rows.columns])
         return {str(name): rows[name] for name in rows.columns}
     named_row = hasattr(rows, "keys") and len(features) > 1 and np.ndim(rows) == 1
     if isinstance(rows, Mapping) or (named_row and all(isinstance(k, str) for k in rows.index)):
-        found = {str(name): np.atleast_1d(np.array(cells, object)) for name, cells in rows.items()}
-        if len({cells.shape for cells in found.values()}) > 1:
+        found = {str(name): _listed(cells) for name, cells in rows.items()}
+        if len(set(map(len, found.values()))) > 1:
             raise DataError("the columns differ in length")
         return found
     return None
 
 
-def absent(cell: Any) -> bool:
-    """None, NaN, or pandas' NA, which is not even equal to itself."""
-    return cell is None or str(cell == cell) != "True"
+def to_column(name: str, series: Any) -> Column:
+    dtype = getattr(series, "dtype", None)
+    type_name = "" if isinstance(dtype, np.dtype) else str(dtype).lower()
+    categorical = type_name.startswith(("categor", "enum", "dictionary"))
+    if type_name.startswith("period"):
+        series = series.dt.to_timestamp()
+    elif categorical or type_name.startswith(("str", "large_string")):
+        return Column(name, _texts(series), categorical=categorical)
+    elif hasattr(series, "iloc") and getattr(dtype, "kind", "") == "M" and series.dt.tz:
+        return Column(name, np.asarray(series.dt.tz_convert(None), "M8[us]"), utc=True)
+    cells = series if isinstance(series, list) else np.asarray(series)
+    if isinstance(cells, list) or cells.dtype == object or cells.ndim > 1:
+        return Column(name, _from_objects(cells if isinstance(cells, list) else cells.tolist()))
+    return Column(name, cells, utc=bool(getattr(dtype, "time_zone", None)))
+
+
+def _listed(cells: Any) -> Any:
+    if isinstance(cells, str) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) == 0:
+        return [cells]
+    return cells if hasattr(cells, "dtype") else list(cells)
+
+
+def _texts(series: Any) -> Texts:
+    if hasattr(series, "factorize"):
+        places, values = series.factorize()  # a missing cell's place is -1
+        return Texts.of([*(x if type(x) is str else to_label(x) for x in values.tolist()), ""])[
+            places
+        ]
+    text = series.cast(str).fill_null("")
+    return Texts.joined(text.str.join("").item().encode(), text.str.len_bytes().to_numpy())
+
+
+def _from_objects(cells: list[Any]) -> Any:
+    """Python's booleans count as NumPy's do, which are numbers where a model wants numbers."""
+    types = set(map(type, cells))
+    if types == {str}:
+        return Texts.of(cells) if len(cells) > 1 else cells
+    if types and types <= {bool, np.bool_}:
+        return np.array(cells)
+    return cells if types <= {int, float} else [None if is_null(x) else x for x in cells]
+
+
+columns = by_name
 
 
 def texts(column: Any) -> list[str | None]:
-    """Each cell's level name. 2.0 is "2", since one gap turns whole numbers into floats."""
-    cells: Array = np.asarray(column)
-    return [
-        None
-        if absent(cell)
-        else str(int(cell) if isinstance(cell, float) and cell % 1 == 0 else cell)
-        for cell in cells.tolist()
-    ]
-
-
-def levels(column: Any, name: str) -> tuple[str, ...] | None:
-    """A categorical column's levels: it has such a dtype, or is text that is not numbers."""
-    declared = str(column.dtype).lower().startswith(("categor", "enum"))
-    cells = np.asarray(column)
-    if not declared and (
-        cells.dtype.kind not in "OU" or not any(isinstance(c, str) for c in cells)
-    ):
-        return None
-    found = sorted({text for text in texts(cells) if text is not None})
-    if not declared and 2 * sum(map(_is_number, found)) > len(found):
-        return None  # measurements; converting them names any stray cell
-    if not declared and len(found) > max(50, len(cells) // 5):
-        raise DataError(
-            f"column {name!r} is text with {len(found)} different values: drop it, or give it a "
-            "categorical dtype",
-            column=name,
-        )
-    return tuple(found)
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+    return [to_label(cell) or None for cell in to_column("", column).to_list()]

@@ -1,15 +1,24 @@
 """Named columns, and the conversion of callers' rows to the matrix that the package works on."""
 
-import difflib
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
 from gmm.data import frames
+from gmm.data.cell_options import CellOptions
+from gmm.data.cells import INFINITE, to_flag
+from gmm.data.inference import infer, levels_of
+from gmm.data.levels import MAX_ENTITIES, Codes, check_count, merge_spellings, to_identifier
+from gmm.data.levels import fold as fold
+from gmm.data.names import check_distinct, default_names, locate
+from gmm.data.options import ColumnOptions
+from gmm.data.roles import holds_numbers
+from gmm.data.table import Column, stack, without_sentinels
+from gmm.data.times import to_time, zone_named
 from gmm.errors import DataError
 
 
@@ -19,108 +28,190 @@ class Schema:
 
     A categorical cell holds its index in `levels[feature]`; any other number is an unseen level.
     A column in `times` holds seconds since 1970 UTC, and maps to the zone in which times without an
-    offset are read. One in `identifiers` holds numbers that are equal where the labels are. A
-    mixture models neither kind: they tell a detector when a row was, and whose.
+    offset are read. One in `identifiers` holds numbers that are equal where the labels are, and one
+    in `flags` holds 0 or 1. A mixture models none of these three kinds.
+
+    `day_first` and `na_values` say how training's cells were read, so that later ones read alike.
+    `ignored` has the reason for each column of the table that was not asked for and is no feature.
     """
 
     features: tuple[str, ...]
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     times: Mapping[str, str] = field(default_factory=dict)
     identifiers: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    day_first: bool | None = None
+    na_values: tuple[str, ...] = ()
+    ignored: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    warnings: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "features", tuple(self.features))
+        for name in ("features", "identifiers", "flags", "na_values", "warnings"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         object.__setattr__(self, "levels", {k: tuple(v) for k, v in self.levels.items()})
-        if len(set(self.features)) < len(self.features):
-            twice = next(name for name in self.features if self.features.count(name) > 1)
-            raise DataError(f"two columns are named {twice!r}; rename one", column=twice)
-        if strangers := set(self.levels) - set(self.features):
-            raise DataError(f"levels are given for {min(strangers)!r}, which is not a feature")
+        check_distinct(self.features)
+        if strangers := {*self.levels, *self.times} - set(self.features):
+            raise DataError(f"levels or a zone are given for {min(strangers)!r}, not a feature")
+        for zone in self.times.values():
+            zone_named(zone)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the look-up tables, which may be large."""
+        return {x.name: getattr(self, x.name) for x in fields(self)}
 
     @classmethod
-    def of(cls, rows: Any) -> "Schema":
-        """A DataFrame's names, with its text columns as categories; for an array, x0, x1, …"""
-        if (columns := frames.columns(rows)) is None:
-            return cls.unnamed(as_matrix(rows).shape[1])
-        levels = {name: frames.levels(column, name) for name, column in columns.items()}
-        return cls(tuple(columns), {k: v for k, v in levels.items() if v is not None})
+    def of(cls, rows: Any, options: ColumnOptions | None = None) -> "Schema":
+        """A DataFrame's columns; for an array, x0, x1, …
+
+        With a detector's `options`, columns get their roles as in the service. Without them, every
+        column is a feature.
+        """
+        if (series := frames.by_name(rows)) is not None:
+            return cls.of_columns([frames.to_column(*item) for item in series.items()], options)
+        for option in ("time_column", "entity_column", "label_column"):
+            if name := getattr(options, option, None):
+                raise DataError(f"{option}: an array has no column {name!r}; pass a DataFrame")
+        width = as_matrix(rows).shape[1]
+        return cls(default_names(width), na_values=tuple(_reading(options).na_values))
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Column], options: ColumnOptions | None) -> "Schema":
+        if options is None or not columns or not len(columns[0]):
+            levels = {x.name: _declared_levels(x) for x in columns if _is_categorical(x)}
+            return cls(tuple(column.name for column in columns), levels)
+        na_values = tuple(_reading(options).na_values)
+        schema = cls(
+            **infer([replace(x, na_values=na_values) for x in columns], options, _reading(options))
+        )
+        if not schema.ignored:
+            return schema
+        left_out = ", ".join(f"{name!r} ({why})" for name, why in schema.ignored.items())
+        warning = f"these columns are no features: {left_out}. To model one, pass a schema"
+        return replace(schema, warnings=(*schema.warnings, warning))
 
     @classmethod
     def unnamed(cls, width: int) -> "Schema":
-        return cls(tuple(f"x{j}" for j in range(width)))
+        return cls(default_names(width))
 
     @property
     def n_levels(self) -> dict[int, int]:
         """The number of levels of each categorical column, by position."""
         return {j: len(self.levels[f]) for j, f in enumerate(self.features) if f in self.levels}
 
+    @functools.cached_property
+    def converters(self) -> dict[str, Callable[[Any], float]]:
+        """For each column that is not numbers, what a cell becomes in the matrix."""
+        found: dict[str, Callable[[Any], float]]
+        found = {name: Codes(levels) for name, levels in self.levels.items()}
+        for name, zone in self.times.items():
+            found[name] = functools.partial(
+                to_time, zone=zone_named(zone), day_first=self.day_first
+            )
+        found |= dict.fromkeys(self.identifiers, to_identifier)
+        return found | dict.fromkeys(self.flags, to_flag)
+
+    def select(self, names: Iterable[str]) -> "Schema":
+        """These columns alone, read as they are here."""
+        names = tuple(names)
+        return Schema(
+            names,
+            {name: self.levels[name] for name in names if name in self.levels},
+            {name: self.times[name] for name in names if name in self.times},
+            tuple(name for name in names if name in self.identifiers),
+            tuple(name for name in names if name in self.flags),
+            self.day_first,
+            self.na_values,
+        )
+
     def locate(self, names: Iterable[str]) -> list[int]:
         """Each feature's position among `names`: exactly, or else ignoring case and spacing."""
-        names = list(names)
-        exact: dict[str, list[int]] = {}
-        loose: dict[str, list[int]] = {}
-        own = set(self.features)
-        for position, name in enumerate(names):
-            exact.setdefault(name, []).append(position)
-            if name not in own:
-                loose.setdefault(_folded(name), []).append(position)
-        positions = []
-        for feature in self.features:
-            found = exact.get(feature) or loose.pop(_folded(feature), [])
-            if len(found) > 1:
-                rivals = " and ".join(repr(names[position]) for position in found[:3])
-                raise DataError(f"columns {rivals} both match {feature!r}", column=feature)
-            if not found:
-                near = difflib.get_close_matches(feature, [n for n in names if n not in own], n=1)
-                hint = f"; is {near[0]!r} a misspelling of it?" if near else ""
-                raise DataError(f"column {feature!r} is absent{hint}", column=feature)
-            positions.append(found[0])
-        return positions
+        return locate(self.features, names)
+
+    def columns(self, rows: Any) -> list[Column] | None:
+        """A DataFrame's columns in this order, matched by name; None if `rows` has no names."""
+        if (series := frames.by_name(rows, self.features)) is None:
+            return None
+        given = list(series.values())
+        if self.features != default_names(len(given)) or series.keys() & set(self.features):
+            given = [given[position] for position in self.locate(series)]
+        return list(map(frames.to_column, self.features, given))
 
     def encode(self, rows: Any) -> Array:
         """Rows as a matrix in this order. A DataFrame is matched by name."""
-        if (columns := frames.columns(rows, self.features)) is None:
-            return as_matrix(rows, self.features)
-        unnamed = self == Schema.unnamed(len(columns)) and columns.keys().isdisjoint(self.features)
-        given = list(columns.values())
-        ordered = given if unnamed else [given[position] for position in self.locate(columns)]
-        return np.column_stack([*map(self._encode_column, self.features, ordered)])
+        if (columns := self.columns(rows)) is not None:
+            return self.encode_columns(columns)
+        matrix = as_matrix(rows, self.features)
+        if not self.na_values:
+            return matrix
+        numeric = [name not in self.converters for name in self.features]
+        return np.where(numeric, without_sentinels(matrix, self.na_values), matrix)
+
+    def encode_columns(self, columns: Sequence[Column], order: Literal["C", "F"] = "C") -> Floats:
+        """The matrix of columns that stand in this order."""
+        return stack(
+            [self.encode_column(*x) for x in zip(self.features, columns, strict=True)], order
+        )
+
+    def encode_column(self, name: str, column: Column) -> Floats:
+        column = self._read_alike(column)
+        if name in self.ignored:  # nobody asked for it, so its bad cells refuse nothing
+            column.faults = {}
+        if name in self.times:
+            return column.times(zone_named(self.times[name]), self.day_first)
+        return column.map(self.converters[name]) if name in self.converters else column.numbers
+
+    def widened(self, rows: Any) -> "Schema":
+        """With the levels that a DataFrame adds, after the known ones."""
+        columns = self.columns(rows) if self.levels else None
+        return self if columns is None else self.widened_by(columns)
+
+    def widened_by(self, columns: Sequence[Column]) -> "Schema":
+        levels = dict(self.levels)
+        for at, n_known in self.n_levels.items():
+            name, counts = self.features[at], self._read_alike(columns[at]).counts()
+            code = self.converters[name]
+            levels[name] += merge_spellings({x: n for x, n in counts.items() if code(x) == n_known})
+            check_count(name, len(levels[name]), MAX_ENTITIES)
+        return self if levels == self.levels else replace(self, levels=levels)
 
     def translate(self, values: Floats, source: "Schema") -> Floats:
         """Rows encoded for `source`, encoded for this schema."""
         positions = self.locate(source.features)
         result = values[:, positions]
-        for feature, position, cells in zip(self.features, positions, result.T, strict=True):
-            theirs = source.levels.get(source.features[position])
-            if (feature in self.levels) != (theirs is not None):
-                raise DataError(f"{feature!r} is categorical in only one of the two models")
-            if theirs is not None:
-                codes = np.append(self._encode_column(feature, theirs), len(self.levels[feature]))
+        for name, position, cells in zip(self.features, positions, result.T, strict=True):
+            theirs = source.features[position]
+            if source._kind(theirs) != self._kind(name):
+                kinds = f"{self._kind(name)} in one model and {source._kind(theirs)} in the other"
+                raise DataError(f"{name!r} is {kinds}", column=name)
+            if name in self.levels and (known := source.levels[theirs]) != self.levels[name]:
+                codes = np.array(
+                    [*map(self.converters[name], known), len(self.levels[name])], float
+                )
                 seen = ~np.isnan(cells)
-                cells[seen] = codes[known_codes(cells[seen], len(theirs))]
+                cells[seen] = codes[known_codes(cells[seen], len(known))]
         return result
 
-    def _encode_column(self, feature: str, column: Any) -> Floats:
-        if feature not in self.levels:
-            return as_matrix(np.asarray(column)[:, None], [feature])[:, 0].astype(np.float64)
-        texts = frames.texts(column)
-        codes = level_codes({text for text in texts if text is not None}, self.levels[feature])
-        return np.array([np.nan if text is None else codes[text] for text in texts], float)
+    def _kind(self, name: str) -> str:
+        kinds = {
+            "categorical": self.levels,
+            "a time": self.times,
+            "an identifier": self.identifiers,
+        }
+        return next((kind for kind, names in kinds.items() if name in names), "numeric")
+
+    def _read_alike(self, column: Column) -> Column:
+        if set(self.na_values) <= set(column.na_values):
+            return column
+        return replace(column, na_values=(*column.na_values, *self.na_values))
 
 
-def level_codes(labels: Iterable[str], levels: Sequence[str]) -> dict[str, int]:
-    """Each label's position in `levels`, exactly or else as `fold` has it; their count if new."""
-    exact = {level: code for code, level in enumerate(levels)}
-    codes = {label: exact.get(label, len(levels)) for label in labels}
-    if others := codes.keys() - exact.keys():
-        alike = {fold(level): code for level, code in exact.items()}
-        codes |= {label: alike.get(fold(label), len(levels)) for label in others}
-    return codes
+def _reading(options: ColumnOptions | None) -> CellOptions:
+    return CellOptions.parse({k: v for k, v in options or () if k in CellOptions.model_fields})
 
 
-def fold(label: str) -> str:
-    """What "Phone", "PHONE" and "phone." have in common."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+def level_codes(labels: Iterable[str], levels: Sequence[str]) -> dict[str, Any]:
+    codes = Codes(levels)
+    return {label: codes(label) for label in labels}
 
 
 def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:
@@ -142,30 +233,38 @@ def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:
         raise DataError(f"row 0 has {matrix.shape[1]} columns; expected {len(features)}", row=0)
     if matrix.dtype.kind in "biuf":
         return matrix
-    numbers = np.empty(matrix.shape)
-    for (row, j), cell in np.ndenumerate(matrix):
-        try:
-            if isinstance(cell, complex | np.complexfloating | np.datetime64):
-                raise TypeError
-            numbers[row, j] = np.nan if frames.absent(cell) else float(cell)
-        except (TypeError, ValueError, OverflowError):
-            refuse_cell(f"{str(cell)[:40]!r} is not a number", row, j, features)
-    return numbers
+    if not matrix.size:
+        return np.empty(matrix.shape)
+    names = features or default_names(matrix.shape[1])
+    return stack([frames.to_column(*x).numbers for x in zip(names, matrix.T, strict=True)])
 
 
 def known_codes(cells: Floats, n_levels: int) -> Integers:
     """Categorical cells as indices; all that name no level become `n_levels`."""
-    return np.where(np.isin(cells, range(n_levels)), cells, n_levels).astype(np.int64)
-
-
-def refuse_cell(fault: str, row: int, j: int, features: Sequence[str] | None) -> NoReturn:
-    column = features[j] if features else f"x{j}"
-    raise DataError(f"row {row}, column {column!r}: {fault}", row, column) from None
+    known = (cells >= 0) & (cells < n_levels) & (cells == np.floor(cells))
+    return np.where(known, cells, n_levels).astype(np.int64)
 
 
 def refuse_infinity(matrix: Array, features: Sequence[str] | None, first_row: int = 0) -> NoReturn:
     row, j = np.argwhere(np.isinf(matrix.astype(np.float64, copy=False)))[0].tolist()
-    refuse_cell("infinity is not a value; leave the cell empty", first_row + row, j, features)
+    raise DataError.at(first_row + row, features[j] if features else f"x{j}", INFINITE)
+
+
+def _is_categorical(column: Column) -> bool:
+    """Where every column is a feature: by its type, or as text that is not numbers."""
+    if column.categorical or column.kind not in "OU":
+        return column.categorical
+    return any(isinstance(cell, str) for cell in column.sample) and not holds_numbers(column)
+
+
+def _declared_levels(column: Column) -> tuple[str, ...]:
+    if not column.categorical and column.n_distinct > max(50, len(column) // 5):
+        raise DataError(
+            f"column {column.name!r} is text with {column.n_distinct} different values: drop it, "
+            "or give it a categorical dtype",
+            column=column.name,
+        )
+    return levels_of(column, MAX_ENTITIES)
 
 
 def _refuse_ragged(rows: Any, features: Sequence[str] | None) -> NoReturn:
@@ -175,7 +274,3 @@ def _refuse_ragged(rows: Any, features: Sequence[str] | None) -> NoReturn:
     if row is None:
         raise DataError("rows must hold numbers, not further lists") from None
     raise DataError(f"row {row} has {sizes[row]} columns; expected {width}", row) from None
-
-
-def _folded(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())

@@ -1,0 +1,72 @@
+"""Many cells of text in one buffer, of which only the distinct or unusual become Python objects."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gmm.arrays import Array, Floats, Integers
+from gmm.kernels import text
+
+_SEED = secrets.randbits(62)  # of the hash table, so that no file can be made to collide in it
+
+
+@dataclass(frozen=True)
+class Texts:
+    data: Array  # bytes
+    starts: Array
+    stops: Array  # each is `gap` bytes past the end of its cell
+    gap: int = 0
+    decode: Callable[[bytes], Any] = bytes.decode
+    numbers: Floats | None = None  # as `plain_numbers` gives them, if the parser read them
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "Texts":
+        encoded = [cell.encode(errors="replace") for cell in cells]
+        return cls.joined(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(cells)))
+
+    @classmethod
+    def joined(cls, data: bytes, sizes: Array) -> "Texts":
+        ends = np.cumsum(sizes, dtype=np.int64)
+        return cls(np.frombuffer(data, np.uint8), ends - sizes, ends)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Array | slice) -> "Texts":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Texts(self.data, self.starts[rows], self.stops[rows], self.gap, self.decode, numbers)
+
+    def tolist(self) -> list[Any]:
+        data, starts, ends = self._spans()
+        view, spans = data.data, zip(starts.tolist(), ends.tolist(), strict=True)
+        return [self.decode(view[start:end].tobytes()) for start, end in spans]
+
+    def plain_numbers(self, decimal: str | None) -> Floats:
+        """NaN for an empty cell, and infinity for any other that is no plain number."""
+        if self.numbers is not None:
+            return self.numbers
+        text.read_numbers(*self._spans(), ord(decimal or "."), numbers := np.empty(len(self)))
+        return numbers
+
+    def factorize(self) -> tuple["Texts", Integers]:
+        """The distinct cells in the order of their first rows, and each cell's place among them."""
+        slots = np.zeros(1 << (3 * len(self) // 2).bit_length(), np.int64)
+        firsts, codes = np.empty(len(self), np.int64), np.empty(len(self), np.int64)
+        count = text.factorize(*self._spans(), _SEED, slots, firsts, codes)
+        return self[firsts[:count]], codes
+
+    def by_quarter_hour(self) -> tuple["Texts", Floats]:
+        """Each time as the start of its quarter hour, and the seconds since. Few such starts
+        differ, and clocks change only at one."""
+        data, starts, ends = self._spans()
+        stops = np.cumsum(ends - starts)
+        floored, rest = np.empty(stops[-1:].sum(), np.uint8), np.empty(len(self))
+        text.floor_times(data, starts, ends, floored, rest)
+        places = {"starts": stops - (ends - starts), "stops": stops}
+        return replace(self, data=floored, gap=0, numbers=None, **places), rest
+
+    def _spans(self) -> tuple[Array, Integers, Integers]:
+        return self.data, self.starts.astype(np.int64), self.stops.astype(np.int64) - self.gap
