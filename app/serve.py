@@ -1,9 +1,11 @@
 """`gmm serve`: check the settings, then run the service under uvicorn."""
 
 import os
+import resource
 import shutil
 import signal
 import sys
+from contextlib import suppress
 
 import uvicorn
 from pydantic import ValidationError
@@ -22,6 +24,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     # Once drained, uvicorn raises the signal again. That should be a clean exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     os.environ["GMM_MEMORY_BYTES"] = str(settings.worker_bytes(workers))
+    _allow_many_connections()
     if workers > 1:
         gmm.warm_up()  # compile once, for the workers to load from disk
     try:
@@ -38,11 +41,18 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
             server_header=False,
             timeout_keep_alive=75,  # longer than a load balancer keeps an idle connection
             timeout_graceful_shutdown=settings.drain_timeout,
-            timeout_worker_healthcheck=60,  # parsing a large JSON body holds the GIL for seconds
+            timeout_worker_healthcheck=60,  # a busy machine is no reason to restart a worker
         )
     finally:
         if workers > 1:
             shutil.rmtree(family_folder(), ignore_errors=True)
+
+
+def _allow_many_connections() -> None:
+    """At the usual soft limit of 1,024 open files, idle connections would lock callers out."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses its own "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _checked_settings(host: str) -> Settings:

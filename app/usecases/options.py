@@ -1,4 +1,4 @@
-"""The options of a score. The command line makes its flags from them, so imports stay light."""
+"""Options from which the command line makes its flags, so imports here stay light."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -51,3 +51,18 @@ class ScoreOptions(StrictModel):
 
 
 DEFAULT_OPTIONS = ScoreOptions()
+
+
+class EvaluateOptions(StrictModel):
+    label_column: str | None = Field(
+        default=None, description="The column in which true or 1 marks an anomaly."
+    )
+    labels: list[bool] | None = Field(
+        default=None, description="In place of label_column: one label a row."
+    )
+    other: str | None = Field(
+        default=None, description="A second version to judge on the same rows, such as name@3."
+    )
+    false_alarm_rates: list[FalseAlarmRate] | FalseAlarmRate = Field(
+        default=[], description="The rates to report. Default: 0.1% to 10%, and the model's."
+    )

@@ -18,7 +18,7 @@ _SCORE_KEY_MAY = re.compile(
     r"POST /v1/models/[^/]+/score"
     r"|GET /v1/models/[^/]+"
     r"|POST /v2/models/[^/]+(/versions/[^/]+)?/infer"
-    r"|GET /v2(/models/[^/]+(/versions/[^/]+)?(/ready)?)?"
+    r"|GET /v2(/|/models/[^/]+(/versions/[^/]+)?(/ready|/config)?)?"
 )
 _FORWARDING_HEADER = re.compile(rb"forwarded|\bvia\b|real-ip|client-ip|connecting-ip")
 _HOST_HEADER = re.compile(r"\[?(.*?)\]?(:\d+)?", re.DOTALL)

@@ -1,8 +1,8 @@
 """Every error as a response: an RFC 9457 problem document, or `{"error": …}` under /v2."""
 
 import logging
-from collections.abc import Mapping
-from http import HTTPStatus
+from collections.abc import Iterator, Mapping
+from http import HTTPMethod, HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Match
 
 from app.errors import InvalidError, ServiceError, UnavailableError
 from gmm import DataError, GMMError
@@ -54,7 +55,7 @@ def describe(error: Exception) -> Problem:
             detail = f"{error.detail}. The routes are listed at /docs."
         case ClientDisconnect():
             fields = {"status": 400, "title": "Bad request"}
-            detail = "The connection closed before the body was complete."
+            detail = "The connection closed before the answer."
         case _:
             fields = {"status": ServiceError.status, "title": ServiceError.title}
             detail = "The service failed. Its log has the cause, under this X-Request-ID."
@@ -71,6 +72,16 @@ async def answer(request: Request, error: Exception) -> Response:
         headers["Retry-After"] = str(retry_after)
     if problem.status == HTTPStatus.UNAUTHORIZED:
         headers["WWW-Authenticate"] = 'Basic realm="gmm-service", charset="UTF-8"'
+    if problem.status == HTTPStatus.METHOD_NOT_ALLOWED:
+        headers["Allow"] = ", ".join(_allowed_methods(request))
     if request.scope["route_path"].startswith("/v2"):
         return JSONResponse({"error": problem.detail}, problem.status, headers)
     return problem.response(headers)
+
+
+def _allowed_methods(request: Request) -> Iterator[str]:
+    """Of all routes with this path. The router itself names only the first one's."""
+    for method in HTTPMethod:
+        scope = {**request.scope, "method": method.value}
+        if any(route.matches(scope)[0] is Match.FULL for route in request.app.routes):
+            yield method.value

@@ -1,27 +1,75 @@
-"""uvicorn's HTTP protocol, with a bound on headers and one system call for a response."""
+"""uvicorn's HTTP protocol, with deadlines, a bound on headers and one system call for a response.
+
+This builds on uvicorn's insides, so pyproject.toml bounds its version.
+"""
 
 import asyncio
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.web.limits import MAX_HEADER_BYTES
 
+_WATCH_SECONDS = 1
+
 
 class Protocol(HttpToolsProtocol):
     _header_bytes = 0
+    _stalled_seconds = 0
+    _last_seen: object = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
+        self._patience = self.app_state["context"].settings.body_timeout
+        self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watch.cancel()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        """The parser would keep endless headers, which no layer above it ever gets to see."""
+        # The parser would keep endless headers, which no layer above it ever gets to see.
         in_headers = self.scope is not (self.cycle and self.cycle.scope)
         self._header_bytes = self._header_bytes + len(data) if in_headers else 0
         if self._header_bytes > 16 * MAX_HEADER_BYTES:
-            self.send_400_response("The headers are too large.")
+            return self.send_400_response("The headers are too large.")
+        self._unset_keepalive_if_required()
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+            except httptools.HttpParserUpgrade as upgrade:
+                if self.scope["method"] == "CONNECT":
+                    return self.send_400_response("This is not a proxy.")
+                data = self._head_without_upgrade() + data[upgrade.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting a request whose body the parser is about to skip."""
+        return True
+
+    def _head_without_upgrade(self) -> bytes:
+        """A server may ignore the wish to upgrade (RFC 9110), so the request is read anew."""
+        method, version = self.scope["method"].encode(), self.scope["http_version"].encode()
+        lines = [b"%s: %s\r\n" % line for line in self.headers if line[0] != b"upgrade"]
+        return b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, b"".join(lines))
+
+    def _drop_if_stalled(self) -> None:
+        """End a connection whose caller sends no whole request, or does not read its answer."""
+        unsent = self.transport.get_write_buffer_size()
+        is_working = self.cycle is not None and not self.cycle.response_complete
+        is_kept_alive = self.timeout_keep_alive_task is not None  # which has its own deadline
+        seen = self.cycle, unsent, len(self.pipeline)
+        if seen != self._last_seen or ((is_working or is_kept_alive) and not unsent):
+            self._last_seen, self._stalled_seconds = seen, 0
         else:
-            super().data_received(data)
+            self._stalled_seconds += _WATCH_SECONDS
+        if self._stalled_seconds >= self._patience:
+            self.transport.abort()
+        else:
+            self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)
 
 
 class _Gathering:

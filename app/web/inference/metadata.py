@@ -3,18 +3,33 @@
 from fastapi import APIRouter
 from starlette.requests import Request
 
+import gmm
 from app.web.context import Current
-from app.web.inference.schemas import ModelMetadata, ModelReadiness, ServerMetadata, TensorMetadata
+from app.web.inference.schemas import (
+    ModelConfig,
+    ModelMetadata,
+    ModelReadiness,
+    ServerMetadata,
+    TensorConfig,
+    TensorMetadata,
+)
 from app.web.parameters import Name
 from app.web.rest.health import readiness
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
+_PLATFORM = "gmm"
+
 
 @router.get("")
+@router.get("/", include_in_schema=False)
 async def server_metadata(request: Request) -> ServerMetadata:
     api = request.app
-    return ServerMetadata(name=api.title, version=api.version, extensions=["binary_tensor_data"])
+    return ServerMetadata(
+        name=api.title,
+        version=api.version,
+        extensions=["binary_tensor_data", "model_configuration"],
+    )
 
 
 @router.get("/health/live")
@@ -30,28 +45,16 @@ async def server_ready(context: Current) -> dict[str, bool]:
 
 @router.get("/models/{name}")
 def model_metadata(name: Name, context: Current) -> ModelMetadata:
-    """A model with categorical features lists one input a feature; others list one matrix."""
+    """A model with categories or times lists one input a column; others list one matrix."""
     model = context.service.registry.load(name)
-    schema, n_components = model.detector.schema, model.detector.mixture.n_components
-    inputs = [_tensor("points", "FP64", len(schema.features))]
-    if schema.levels:
-        inputs = [_tensor(f, "BYTES" if f in schema.levels else "FP64") for f in schema.features]
-    versions = context.service.versions.list_versions(model.name, None, 1000).items
+    versions = context.service.registry.model(model.name).versions
     return ModelMetadata(
         name=model.name,
-        versions=[
-            str(number) for number in sorted({model.version, *(v.version for v in versions)})
-        ],
-        platform="gmm",
-        inputs=inputs,
-        outputs=[
-            _tensor("log_density", "FP64"),
-            _tensor("responsibilities", "FP64", n_components),
-            _tensor("component", "INT64"),
-            _tensor("p_value", "FP64"),
-            _tensor("is_anomaly", "BOOL"),
-        ],
-        parameters={"features": schema.features},
+        versions=[str(number) for number in sorted({model.version, *versions})],
+        platform=_PLATFORM,
+        inputs=_inputs(model.detector),
+        outputs=_outputs(model.detector),
+        parameters={"features": model.detector.schema.features},
     )
 
 
@@ -60,14 +63,51 @@ def version_metadata(name: Name, version: str, context: Current) -> ModelMetadat
     return model_metadata(f"{name}@{version}", context)
 
 
+@router.get("/models/{name}/config")
+async def model_config(name: Name, context: Current) -> ModelConfig:
+    """The metadata in the form of Triton's model configuration, which perf_analyzer reads."""
+    model = await context.plane.model(name)
+    return ModelConfig(
+        name=model.name,
+        platform=_PLATFORM,
+        backend=_PLATFORM,
+        input=list(map(TensorConfig.of, _inputs(model.detector))),
+        output=list(map(TensorConfig.of, _outputs(model.detector))),
+    )
+
+
+@router.get("/models/{name}/versions/{version}/config")
+async def version_config(name: Name, version: str, context: Current) -> ModelConfig:
+    return await model_config(f"{name}@{version}", context)
+
+
 @router.get("/models/{name}/ready")
 async def model_ready(name: Name, context: Current) -> ModelReadiness:
-    return ModelReadiness(name=(await context.model(name)).name, ready=True)
+    return ModelReadiness(name=(await context.plane.model(name)).name, ready=True)
 
 
 @router.get("/models/{name}/versions/{version}/ready")
 async def version_ready(name: Name, version: str, context: Current) -> ModelReadiness:
     return await model_ready(f"{name}@{version}", context)
+
+
+def _inputs(detector: gmm.Detector) -> list[TensorMetadata]:
+    schema = detector.schema
+    if not (texts := {*schema.levels, *schema.times}):
+        return [_tensor("points", "FP64", len(schema.features))]
+    return [_tensor(name, "BYTES" if name in texts else "FP64") for name in schema.features]
+
+
+def _outputs(detector: gmm.Detector) -> list[TensorMetadata]:
+    outputs = [
+        _tensor("log_density", "FP64"),
+        _tensor("responsibilities", "FP64", detector.mixture.n_components),
+        _tensor("component", "INT64"),
+        _tensor("p_value", "FP64"),
+        _tensor("is_anomaly", "BOOL"),
+    ]
+    has_entities = detector.schema.levels.keys() - set(detector.features)
+    return [*outputs, _tensor("pooled", "BOOL")] if has_entities else outputs
 
 
 def _tensor(name: str, datatype: str, *width: int) -> TensorMetadata:

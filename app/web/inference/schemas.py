@@ -1,6 +1,6 @@
 """The protocol's messages. Unknown fields are ignored, since clients add their own."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
@@ -78,6 +78,26 @@ class ModelMetadata(BaseModel):
     inputs: list[TensorMetadata]
     outputs: list[TensorMetadata]
     parameters: dict[str, Any]
+
+
+class TensorConfig(BaseModel):
+    name: str
+    data_type: str
+    dims: list[int]
+
+    @classmethod
+    def of(cls, tensor: TensorMetadata) -> Self:
+        datatype = "STRING" if tensor.datatype == "BYTES" else tensor.datatype
+        return cls(name=tensor.name, data_type=f"TYPE_{datatype}", dims=tensor.shape)
+
+
+class ModelConfig(BaseModel):
+    name: str
+    platform: str
+    backend: str
+    max_batch_size: int = Field(default=0, description="0: `dims` include the rows' dimension.")
+    input: list[TensorConfig]
+    output: list[TensorConfig]
 
 
 class ModelReadiness(BaseModel):
