@@ -10,17 +10,18 @@ from typing import Self
 
 from app import logs
 from app.errors import UnavailableError
-from app.jobs.desk import Jobs
+from app.jobs.manager import JobManager
 from app.settings import Settings
 from app.store.registry import Registry
 from app.store.store import Store
-from app.usecases.backup import recover
+from app.usecases.recovery import recover
 from app.usecases.versions import Versions
 
 logger = logging.getLogger(__name__)
 
 SYNC_SECONDS = 0.2
-SWEEP_SECONDS = 30
+SWEEP_SECONDS = 15
+JOIN_SECONDS = 2  # a thread that waits for a frozen dependency does not hold up the exit
 
 
 class Service:
@@ -29,8 +30,8 @@ class Service:
         self.store = Store(settings)
         self.registry = Registry(self.store, settings.cache_bytes)
         self.versions = Versions(self.store, self.registry, settings)
-        self.jobs = Jobs(self.versions, settings)
-        self._ready = False
+        self.jobs = JobManager(self.versions, settings)
+        self._obstacle: str | None = "the catalogue has not been read yet"
         self._closing = threading.Event()
         self._resources = ExitStack()
 
@@ -48,7 +49,7 @@ class Service:
             for work, seconds in (self._sync, SYNC_SECONDS), (self.jobs.sweep, SWEEP_SECONDS):
                 thread = threading.Thread(target=self._repeat, args=(work, seconds), daemon=True)
                 thread.start()
-                stack.callback(thread.join)
+                stack.callback(thread.join, JOIN_SECONDS)
             stack.callback(self._closing.set)
             self._resources = stack.pop_all()
         return self
@@ -56,15 +57,20 @@ class Service:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def ready(self) -> bool:
-        """True from the first reading of the catalogue on: loaded models score in an outage."""
-        return self._ready
+    def check_ready(self) -> None:
+        """Ready from the first reading of the catalogue on: loaded models score in an outage."""
+        if self._obstacle:
+            raise UnavailableError(f"Not ready: {self._obstacle}.")
 
     def _sync(self) -> None:
-        if not self._ready:
-            recover(self.store)
+        if self._obstacle:
+            try:
+                recover(self.store)
+            except UnavailableError as error:
+                self._obstacle = str(error)
+                raise
         self.registry.sync()
-        self._ready = True
+        self._obstacle = None
 
     def _repeat(self, work: Callable[[], None], seconds: float) -> None:
         """Do `work` until closing. An outage is logged once, however long it lasts."""

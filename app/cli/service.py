@@ -1,5 +1,6 @@
 """Commands that run the service itself. Each imports it only when called."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Scoring processes.")] = 1,
 ) -> None:
     """Start the whole service."""
+    _refuse_windows()
     from app.serve import serve
 
     serve(host, port, workers)
@@ -22,6 +24,7 @@ def serve(
 
 def worker() -> None:
     """Run training jobs from the shared catalogue, without serving HTTP."""
+    _refuse_windows()
     from app.service import work
 
     with reported():
@@ -37,12 +40,25 @@ def backup(folder: str) -> None:
         print(f"Copied {back_up(Settings(), folder)} versions to {folder}")
 
 
-def restore(folder: str) -> None:
+def restore(
+    folder: str,
+    skip_damaged: Annotated[
+        bool, typer.Option("--skip-damaged", help="Take what is whole of a backup that is not.")
+    ] = False,
+) -> None:
     """Add the models in the backup FOLDER that the store lacks. Others stay as they are."""
     from app.settings import Settings
     from app.usecases.backup import restore
 
     with reported():
-        count = restore(Settings(), folder)
+        count = restore(Settings(), folder, skip_damaged)
     why = "" if count else ": the store has a model of each name already"
     print(f"Restored {count} versions from {folder}{why}")
+
+
+def _refuse_windows() -> None:
+    if sys.platform == "win32":
+        sys.exit(
+            "The service runs on Linux and macOS. On Windows, run it in WSL 2 or with "
+            "`docker compose up`. The library, the client and the other commands need neither."
+        )

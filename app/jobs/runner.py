@@ -37,7 +37,6 @@ class Runner(threading.Thread):
     def stop(self) -> None:
         self._stopping = True
         self.wake()
-        self.join()
 
     def run(self) -> None:
         while not self._stopping:

@@ -1,16 +1,23 @@
 """Which models, versions and aliases exist. A version is published by its entry here."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from app.errors import ConflictError, UnavailableError
 from app.store.database import Database
 from app.store.model import Change, Model
-from app.store.schema import changes, models, versions
+from app.store.schema import changes, models, unpublished, versions
+
+
+class Unpublished(NamedTuple):
+    name: str
+    version: int
+    since: float
 
 
 @dataclass
@@ -19,7 +26,7 @@ class Edit:
 
     model: Model
     connection: sa.Connection
-    deleted: set[int] = field(default_factory=set)  # known once the edit is saved
+    deleted: list[Unpublished] = field(default_factory=list)  # known once the edit is saved
 
     def add(self, version: int, checksum: int, summary: Mapping[str, Any]) -> None:
         self.model.versions[version] = checksum
@@ -27,6 +34,26 @@ class Edit:
         self.connection.execute(
             versions.insert().values(name=self.model.name, version=version, summary=summary)
         )
+
+    def reserve(self, numbers: Collection[int]) -> float:
+        """Note that files of these numbers are no versions. Returns the key to `redeem` them."""
+        name, since = self.model.name, time.time()
+        for version in numbers:
+            self.connection.execute(unpublished.delete().filter_by(name=name, version=version))
+            self.connection.execute(
+                unpublished.insert().values(name=name, version=version, since=since)
+            )
+        return since
+
+    def redeem(self, numbers: Collection[int], since: float) -> None:
+        """Take reserved files for versions, unless the sweep has given them up."""
+        name = self.model.name
+        if not all(_release(self.connection, Unpublished(name, x, since)) for x in numbers):
+            raise UnavailableError(f"{name} took too long to be saved. Try again")
+
+    def has_history(self) -> bool:
+        query = sa.select(changes.c.number).filter_by(name=self.model.name).limit(1)
+        return self.connection.scalar(query) is not None
 
 
 class Catalogue:
@@ -45,6 +72,21 @@ class Catalogue:
         """Every name that was ever used."""
         with self._database.read() as connection:
             return set(connection.scalars(sa.select(models.c.name)))
+
+    def check_distinct(self, name: str) -> None:
+        """Refuse a new name whose folder would be another's on a disk that ignores case."""
+        with self._database.read() as connection:
+            check_distinct(connection, name)
+
+    def unpublished(self) -> list[Unpublished]:
+        with self._database.read() as connection:
+            return [Unpublished(*row) for row in connection.execute(unpublished.select())]
+
+    @contextmanager
+    def discarding(self, file: Unpublished) -> Iterator[bool]:
+        """Yields whether the file may be removed. Meanwhile nobody can publish it."""
+        with self._database.write() as connection:
+            yield _release(connection, file)
 
     def page(self, after: str, limit: int) -> list[Model]:
         query = sa.select(models.c.state).where(models.c.name > after, models.c.n_versions > 0)
@@ -72,12 +114,27 @@ class Catalogue:
             edit = Edit(_find(connection, name), connection)
             before = set(edit.model.versions)
             yield edit
-            edit.deleted = before - set(edit.model.versions)
+            deleted = before - set(edit.model.versions)
+            since = edit.reserve(deleted)
+            edit.deleted = [Unpublished(name, version, since) for version in deleted]
             _save(edit)
 
     def _models(self, query: sa.Select[Any]) -> list[Model]:
         with self._database.read() as connection:
             return [Model(**state) for state in connection.scalars(query)]
+
+
+def check_distinct(connection: sa.Connection, name: str) -> None:
+    alike = sa.select(models.c.name).where(sa.func.lower(models.c.name) == name.lower())
+    if (used := connection.scalars(alike).all()) and name not in used:
+        raise ConflictError(
+            f"the name {used[0]!r} has been used, and {name!r} differs from it only in case, "
+            "which some disks ignore. Use that name or another"
+        )
+
+
+def _release(connection: sa.Connection, file: Unpublished) -> bool:
+    return connection.execute(unpublished.delete().filter_by(**file._asdict())).rowcount == 1
 
 
 def _find(connection: sa.Connection, name: str) -> Model:
@@ -99,7 +156,7 @@ def _save(edit: Edit) -> None:
             state=model.model_dump(mode="json"),
         )
     )
-    for version in edit.deleted:
-        execute(versions.delete().filter_by(name=model.name, version=version))
+    for file in edit.deleted:
+        execute(versions.delete().filter_by(name=model.name, version=file.version))
     for change in model.new_changes:
         execute(changes.insert().values(name=model.name, change=change.model_dump(mode="json")))

@@ -1,17 +1,20 @@
-"""The catalogue's database, SQLite or PostgreSQL. All that differs between the two is here."""
+"""The catalogue's database, by default SQLite. See also `postgres.py`."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from app.errors import UnavailableError
+from app.store.breaker import Breaker
 from app.store.files import SPARE_BYTES, disk_errors
 from app.store.schema import REVISION, metadata, stamp
 
 RESERVE_BYTES = SPARE_BYTES // 2
+_LOCK_SECONDS = 8  # that a writer waits for its turn at SQLite
 
 
 class Database:
@@ -19,18 +22,18 @@ class Database:
 
     _lock: str  # the statement that waits for the turn to write
 
-    def __init__(self, url: sa.URL, **connect_args: int) -> None:
-        self._engine = sa.create_engine(
-            url, connect_args=connect_args, pool_pre_ping=True, hide_parameters=True
-        )
+    def __init__(self, url: sa.URL, **options: Any) -> None:
+        self._engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, **options)
+        self._breaker = Breaker()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.connect() as connection:
-                yield connection
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            raise UnavailableError("the catalogue's database cannot be used") from error
+        with self._breaker.guard():
+            try:
+                with self._engine.connect() as connection:
+                    yield connection
+            except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+                raise UnavailableError("the catalogue's database cannot be used") from error
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
@@ -42,34 +45,26 @@ class Database:
     def migrate(self) -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
         with self.write() as connection:
+            if not (tables := sa.inspect(connection)).has_table(stamp.name):
+                if _was_made_by_first_release(tables):
+                    connection.execute(sa.text(f"ALTER TABLE alembic_version RENAME TO {stamp}"))
+                else:
+                    metadata.create_all(connection)
+                    connection.execute(stamp.insert().values(version_num=REVISION))
             # Alembic costs a worker 15 MB, so it is loaded only for a catalogue that is behind.
-            if not sa.inspect(connection).has_table(stamp.name):
-                metadata.create_all(connection)
-                connection.execute(stamp.insert().values(version_num=REVISION))
-            elif connection.scalar(stamp.select()) != REVISION:
+            if connection.scalar(stamp.select()) != REVISION:
                 _upgrade(connection)
 
     def close(self) -> None:
         self._engine.dispose()
 
 
-class PostgreSQL(Database):
-    # The timeout ends the turn of a writer that has frozen or lost its network.
-    _lock = (
-        "SELECT set_config('idle_in_transaction_session_timeout', '10s', true),"
-        " pg_advisory_xact_lock(hashtext('gmm-service'))"
-    )
-
-    def __init__(self, url: sa.URL) -> None:
-        url = url.set(drivername="postgresql+psycopg")
-        super().__init__(url, connect_timeout=3, tcp_user_timeout=10_000, keepalives_idle=5)
-
-
 class SQLite(Database):
     _lock = "BEGIN IMMEDIATE"
 
     def __init__(self, path: Path) -> None:
-        super().__init__(sa.URL.create("sqlite", database=str(path.absolute())), timeout=30)
+        url = sa.URL.create("sqlite", database=str(path.absolute()))
+        super().__init__(url, connect_args={"timeout": _LOCK_SECONDS}, max_overflow=-1)
         self._reserve = path.absolute().with_name("_reserve")
 
     @contextmanager
@@ -107,8 +102,8 @@ def _upgrade(connection: sa.Connection) -> None:
     command.upgrade(alembic, "head")
 
 
-def open_database(url: str) -> Database:
-    parsed = sa.make_url(url)
-    if parsed.get_backend_name() == "sqlite":
-        return SQLite(Path(parsed.database or ""))
-    return PostgreSQL(parsed)
+def _was_made_by_first_release(tables: sa.Inspector) -> bool:
+    """It had no prefix, and Alembic's default table: names that any application may have."""
+    columns = tables.get_columns("models") if tables.has_table("models") else []
+    names = [column["name"] for column in columns]
+    return names == ["name", "revision", "n_versions", "state"]

@@ -32,9 +32,9 @@ class Queue:
         self._capacity = capacity
         self._lease_seconds = lease_seconds
 
-    def check_room(self) -> None:
+    def check_room(self, name: str) -> None:
         with self._database.read() as connection:
-            self._check_room(connection)
+            self._check_room(connection, name)
 
     def add(self, id: str, name: str, task: Plain, key: str | None, fingerprint: str | None) -> str:
         """Queue a job and return its id, which is an earlier job's if that has the same key."""
@@ -43,7 +43,7 @@ class Queue:
                 if earlier["fingerprint"] != fingerprint:
                     raise InvalidError("this Idempotency-Key was used for a different request")
                 return str(earlier["id"])
-            self._check_room(connection)
+            self._check_room(connection, name)
             connection.execute(
                 jobs.insert()
                 .values(id=id, name=name, task=task, idempotency_key=key, fingerprint=fingerprint)
@@ -53,14 +53,14 @@ class Queue:
         return id
 
     def claim(self) -> Claim | None:
-        """Take the oldest job that nobody holds. The jobs of one model run in turn."""
+        """Take a job that nobody holds. Models take turns, and each one's jobs run in order."""
         heads = sa.select(sa.func.min(jobs.c.number)).where(_is_active).group_by(jobs.c.name)
         free = jobs.c.number.in_(heads) & (jobs.c.free_at <= time.time())
         with self._database.read() as connection:  # an idle worker takes no turns at writing
             if not _one(connection, free):
                 return None
         with self._database.write() as connection:
-            if not (job := _one(connection, free)):
+            if not (job := _one(connection, free, _waiting_since())):
                 return None
             claim = Claim(job["id"], uuid.uuid4().hex, job["attempts"] + 1, job["task"])
             connection.execute(
@@ -116,10 +116,13 @@ class Queue:
         with self._database.write() as connection:
             connection.execute(jobs.delete().where(jobs.c.finished_at < ended_before))
 
-    def _check_room(self, connection: sa.Connection) -> None:
-        waiting = connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued"))
-        if (waiting or 0) >= self._capacity:
-            raise BusyError(f"{waiting} jobs are already waiting (GMM_MAX_QUEUED_JOBS)")
+    def _check_room(self, connection: sa.Connection, name: str) -> None:
+        """A full queue still takes the jobs of a model that has less than its equal share."""
+        query = sa.select(jobs.c.name, sa.func.count()).where(jobs.c.status == "queued")
+        waiting = {name: 0} | dict(connection.execute(query.group_by(jobs.c.name)).all())
+        total = sum(waiting.values())
+        if total >= self._capacity and waiting[name] >= self._capacity // len(waiting):
+            raise BusyError(f"{total} jobs are already waiting (GMM_MAX_QUEUED_JOBS)")
 
 
 def succeed(connection: sa.Connection, claim: Claim, outcome: Plain, progress: Plain) -> bool:
@@ -146,6 +149,16 @@ def _end(update: sa.Update, status: str) -> sa.Update:
     return update.where(_is_active).values(status=status, finished_at=time.time())
 
 
-def _one(connection: sa.Connection, which: sa.ColumnElement[bool]) -> sa.RowMapping | None:
-    query = jobs.select().where(which).order_by(jobs.c.number).limit(1)
+def _waiting_since() -> sa.ColumnElement[float]:
+    """A job lines up when it arrives, or when the last one of its model has ended."""
+    earlier = jobs.alias()
+    after_arrival = (earlier.c.name == jobs.c.name) & (earlier.c.finished_at > jobs.c.created_at)
+    ended = sa.select(sa.func.max(earlier.c.finished_at)).where(after_arrival).scalar_subquery()
+    return sa.func.coalesce(ended, jobs.c.created_at)
+
+
+def _one(
+    connection: sa.Connection, which: sa.ColumnElement[bool], *order: sa.ColumnElement[float]
+) -> sa.RowMapping | None:
+    query = jobs.select().where(which).order_by(*order, jobs.c.number).limit(1)
     return connection.execute(query).mappings().first()

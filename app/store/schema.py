@@ -2,15 +2,16 @@
 
 from sqlalchemy import JSON, BigInteger, Column, Double, Integer, MetaData, String, Table
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
-stamp = Table("alembic_version", metadata, Column("version_num", String(32), primary_key=True))
+# Every name has the prefix, as the database may be another application's too.
+stamp = Table("gmm_revision", metadata, Column("version_num", String(32), primary_key=True))
 
 # A row outlives its model's last version, so that no number is used twice.
 models = Table(
-    "models",
+    "gmm_models",
     metadata,
     Column("name", String, primary_key=True),
     Column("revision", BigInteger, nullable=False, index=True),
@@ -19,15 +20,24 @@ models = Table(
 )
 
 versions = Table(
-    "versions",
+    "gmm_versions",
     metadata,
     Column("name", String, primary_key=True),
     Column("version", Integer, primary_key=True),
     Column("summary", JSON, nullable=False),
 )
 
+# Files that may exist but are no version: still being written, or deleted. A crash leaves them.
+unpublished = Table(
+    "gmm_unpublished",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("since", Double, nullable=False),
+)
+
 changes = Table(
-    "changes",
+    "gmm_changes",
     metadata,
     Column("number", Integer, primary_key=True),
     Column("name", String, nullable=False, index=True),
@@ -35,7 +45,7 @@ changes = Table(
 )
 
 jobs = Table(
-    "jobs",
+    "gmm_jobs",
     metadata,
     Column("number", Integer, primary_key=True),
     Column("id", String, nullable=False, unique=True),

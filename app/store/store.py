@@ -1,43 +1,42 @@
 """The files and the catalogue together, and the order of writes that keeps them consistent."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import sqlalchemy as sa
+
 import gmm
 from app.errors import ConflictError, UnavailableError
 from app.settings import Settings
-from app.store.catalogue import Catalogue, Edit
-from app.store.database import SQLite, open_database
+from app.store.catalogue import Catalogue, Edit, Unpublished, check_distinct
+from app.store.database import Database, SQLite
 from app.store.documents import Document, Origin
 from app.store.files import open_files
 from app.store.model import Model
-from app.store.shelf import Manifest, Shelf, unpack
+from app.store.model_files import Manifest, ModelFiles, unpack
 
 logger = logging.getLogger(__name__)
 
 MANIFEST_HISTORY = 1000
+ORPHAN_SECONDS = 30  # without a sign of their writer, whose every step has a shorter deadline
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        url = settings.database_url
-        self.database = (
-            open_database(url.get_secret_value())
-            if url
-            else SQLite(Path(settings.models_dir, "_catalogue.db"))
-        )
+        self.database = _open_database(settings)
         self.catalogue = Catalogue(self.database)
         self.files = open_files(settings.models_dir)
-        self.shelf = Shelf(self.files)
+        self.model_files = self.shelf = ModelFiles(self.files)
 
     def close(self) -> None:
         self.database.close()
 
     def read(self, model: Model, version: int) -> tuple[gmm.Detector, Origin]:
-        data = self.shelf.read(model.name, version, model.versions[version])
+        data = self.model_files.read(model.name, version, model.versions[version])
         return unpack(model.name, version, data)
 
     @contextmanager
@@ -47,16 +46,19 @@ class Store:
         """Write a file under a fresh number, then open the edit that makes it a version."""
         data = Document.of(detector, origin).to_bytes()
         # A catalogue from an old backup knows fewer numbers than the files do.
-        highest = max(self.shelf.versions(name), default=0)
+        highest = max(self.model_files.versions(name), default=0)
         with self.catalogue.edit(name) as edit:
+            check_distinct(edit.connection, name)
             version = edit.model.last_version = max(edit.model.last_version, highest) + 1
-        checksum = self.shelf.write(name, version, data)
+            since = edit.reserve([version])
+        checksum = self.model_files.write(name, version, data)
         try:
             with self.edit(name) as edit:
+                edit.redeem([version], since)
                 edit.add(version, checksum, summary)
                 yield edit, version
-        except ConflictError:  # after any other error, the commit may yet have gone through
-            self.shelf.remove(name, version)
+        except ConflictError:
+            self._discard(Unpublished(name, version, since))
             raise
 
     @contextmanager
@@ -65,19 +67,47 @@ class Store:
         with self.catalogue.edit(name) as edit:
             yield edit
         try:
-            for version in edit.deleted:
-                self.shelf.remove(name, version)
             self._mirror(edit.model)
+            for file in edit.deleted:
+                self._discard(file)
         except UnavailableError:  # the change itself stands
             logger.warning("the model's files lag behind", extra={"model": name}, exc_info=True)
+
+    def sweep(self) -> None:
+        """Remove the files that a crash left unpublished, or deleted but in place."""
+        by_model: dict[str, list[Unpublished]] = {}
+        for file in self.catalogue.unpublished():
+            by_model.setdefault(file.name, []).append(file)
+        for name, files in by_model.items():
+            times = self.model_files.versions(name)
+            written = [times[file.version] for file in files if file.version in times]
+            unwritten = [file.since for file in files if file.version not in times]
+            if max(written + unwritten) < time.time() - ORPHAN_SECONDS:
+                for file in files:
+                    self._discard(file)
 
     def manifest(self, model: Model) -> Manifest:
         history = self.catalogue.history(model.name, None, MANIFEST_HISTORY)
         return Manifest(model=model, history=list(reversed(history.values())))
 
+    def _discard(self, file: Unpublished) -> None:
+        with self.catalogue.discarding(file) as is_unpublished:
+            if is_unpublished:
+                self.model_files.remove(file.name, file.version)
+
     def _mirror(self, model: Model) -> None:
         """Of processes that race here, the last to write checks last, so the newest state stays."""
         written = None
         while model.revision != written:
-            self.shelf.write_manifest(self.manifest(model))
+            self.model_files.write_manifest(self.manifest(model))
             written, model = model.revision, self.catalogue.model(model.name)
+
+
+def _open_database(settings: Settings) -> Database:
+    if not settings.database_url:
+        return SQLite(Path(settings.models_dir, "_catalogue.db"))
+    if (url := settings.database_url.get_secret_value()).startswith("sqlite"):
+        return SQLite(Path(sa.make_url(url).database or ""))
+    from app.store.postgres import PostgreSQL
+
+    return PostgreSQL(url)

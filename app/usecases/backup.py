@@ -1,106 +1,156 @@
-"""Backups, restoring them, and rebuilding a lost catalogue. A backup is a store's files alone."""
+"""Backups and restoring them. A backup is a store's files, and an index that vouches for them."""
 
-import logging
-from contextlib import closing
+from contextlib import closing, suppress
 
-from app.errors import DamagedModelError, InvalidError
+from pydantic import BaseModel
+
+from app.errors import ConflictError, DamagedModelError, InvalidError
 from app.settings import Settings
-from app.store.files import open_files
-from app.store.model import Model
-from app.store.names import LIVE
-from app.store.shelf import Manifest, Shelf, checksum, unpack
+from app.store.files import Files, open_files
+from app.store.model_files import Manifest, ModelFiles, unpack
 from app.store.store import Store
+from app.usecases.recovery import adopt, recover
 from app.usecases.views import Summary
 
-logger = logging.getLogger(__name__)
+_INDEX = "_backup.json"
+
+
+class Index(BaseModel):
+    """Written first as incomplete, and last as complete."""
+
+    complete: bool = False
+    models: list[str] = []
+    damaged: list[str] = []  # versions, as name@3, that were so in the store
 
 
 def back_up(settings: Settings, destination: str) -> int:
     """Copy every model to an empty folder or prefix, also while serving. Counts the versions."""
     files = open_files(destination)
-    if files.folders():
+    if files.folders() or _read_index(files):
         raise InvalidError(f"{destination} is not empty")
-    if not Shelf(open_files(settings.models_dir)).names():
+    if not ModelFiles(open_files(settings.models_dir)).names():
         raise InvalidError(f"there are no models in {settings.models_dir} (GMM_MODELS_DIR)")
-    copied: dict[str, bool] = {}
+    index, count = Index(), 0
+    files.write(_INDEX, index.model_dump_json().encode())
     with closing(Store(settings)) as store:
         recover(store)
-        for model in store.catalogue.changed_since(0):
-            copied |= _copy(store.manifest(model), store.shelf, Shelf(files))
-    return _count_if_whole(copied)
+        for name in sorted(store.catalogue.names()):
+            copied, damaged = _back_up_model(store, name, ModelFiles(files))
+            count += copied
+            index.models.append(name)
+            index.damaged += [f"{name}@{version}" for version in damaged]
+    index.complete = True
+    files.write(_INDEX, index.model_dump_json().encode())
+    return _count_if_whole(count, index.damaged)
 
 
-def restore(settings: Settings, source: str) -> int:
-    """Add those of a backup's models that the store lacks. Counts the versions."""
-    backup = Shelf(open_files(source))
-    manifests = [manifest for name in backup.names() if (manifest := backup.read_manifest(name))]
-    if not manifests:
+def restore(settings: Settings, source: str, skip_damaged: bool = False) -> int:
+    """Add those of a backup's models that the store lacks, each whole or not at all.
+
+    Counts the versions. With `skip_damaged`, takes what it can of a backup that is not whole.
+    """
+    files = open_files(source)
+    backup = ModelFiles(files)
+    # Version 0.1 wrote no index.
+    index = _read_index(files) or Index(complete=True, models=backup.names())
+    manifests = {name: backup.read_manifest(name) for name in index.models or backup.names()}
+    if not (skip_damaged or (index.complete and all(manifests.values()))):
+        raise InvalidError(
+            f"the backup in {source} is incomplete: it was interrupted, or has lost files. "
+            "Use another, or take what it holds with --skip-damaged"
+        )
+    if not any(manifests.values()):
         raise InvalidError(f"{source} holds no backup")
-    copied: dict[str, bool] = {}
+    count, damaged, left_out = 0, [], []
     with closing(Store(settings)) as store:
         recover(store)
-        for manifest in manifests:
-            saved, current = manifest.model, store.catalogue.model(manifest.model.name)
-            if not current.versions:
-                saved.last_version = max(saved.last_version, current.last_version)
-                copied |= _copy(manifest, backup, store.shelf)
-                _adopt(store, saved.name)
-    return _count_if_whole(copied)
-
-
-def recover(store: Store) -> None:
-    """Bring the catalogue up to date, and enter the models that only the files know of."""
-    store.database.migrate()
-    for name in sorted(set(store.shelf.names()) - store.catalogue.names()):
-        _adopt(store, name)
-
-
-def _copy(manifest: Manifest, source: Shelf, destination: Shelf) -> dict[str, bool]:
-    """For each version, whether it was whole."""
-    model, copied = manifest.model, {}
-    for version, expected in model.versions.items():
-        try:
-            destination.write(model.name, version, source.read(model.name, version, expected))
-            copied[f"{model.name}@{version}"] = True
-        except DamagedModelError:  # no reason to go without all the others
-            copied[f"{model.name}@{version}"] = False
-    destination.write_manifest(manifest)
-    return copied
-
-
-def _count_if_whole(copied: dict[str, bool]) -> int:
-    total = len(copied)
-    if damaged := [ref for ref, whole in copied.items() if not whole]:
+        for name, manifest in manifests.items():
+            if not manifest or store.catalogue.model(name).versions:
+                continue
+            manifest.model.name = name  # its folder may have been renamed
+            whole = {x for x in manifest.model.versions if _is_whole(backup, manifest, x)}
+            lost = [f"{name}@{x}" for x in manifest.model.versions if x not in whole]
+            damaged += lost
+            if skip_damaged or set(lost) <= set(index.damaged):
+                count += _restore_model(store, backup, manifest, whole)
+            else:
+                left_out.append(name)
+    if left_out:
         raise DamagedModelError(
-            f"copied {total - len(damaged)} of {total} versions; "
+            f"restored {count} versions, but nothing of {', '.join(left_out)}; damaged or missing: "
+            f"{', '.join(damaged)}. To restore the other versions, add --skip-damaged"
+        )
+    return _count_if_whole(count, damaged)
+
+
+def _back_up_model(store: Store, name: str, backup: ModelFiles) -> tuple[int, list[int]]:
+    """The number of versions copied, and the damaged ones."""
+    backup.check_free(name)
+    copied: set[int] = set()
+    manifest = store.manifest(store.catalogue.model(name))
+    while True:
+        checksums = manifest.model.versions
+        for version in sorted(checksums.keys() - copied):
+            with suppress(DamagedModelError):  # no reason to go without all the others
+                data = store.model_files.read(name, version, checksums[version])
+                backup.write(name, version, data)
+                copied.add(version)
+        missed = checksums.keys() - copied
+        if not missed or missed <= (latest := store.catalogue.model(name)).versions.keys():
+            break
+        manifest = store.manifest(latest)  # a version was deleted meanwhile
+    for version in copied - checksums.keys():
+        backup.remove(name, version)
+    backup.write_manifest(manifest)
+    return len(checksums) - len(missed), sorted(missed)
+
+
+def _is_whole(backup: ModelFiles, manifest: Manifest, version: int) -> bool:
+    model = manifest.model
+    try:
+        unpack(model.name, version, backup.read(model.name, version, model.versions[version]))
+    except DamagedModelError:
+        return False
+    return True
+
+
+def _restore_model(store: Store, backup: ModelFiles, manifest: Manifest, versions: set[int]) -> int:
+    """The files come first, unseen, and one transaction then publishes them all."""
+    saved, entries = manifest.model, {}
+    store.model_files.check_free(saved.name)
+    with store.edit(saved.name) as edit:
+        if edit.model.versions:  # someone has trained it meanwhile
+            return 0
+        saved.last_version = max(saved.last_version, edit.model.last_version)
+        edit.model.last_version = saved.last_version
+        since = edit.reserve(versions)
+    for version in sorted(versions):
+        data = backup.read(saved.name, version, saved.versions[version])
+        checksum = store.model_files.write(saved.name, version, data)
+        entries[version] = checksum, Summary.of(*unpack(saved.name, version, data))
+    store.model_files.write_manifest(manifest)
+    with store.edit(saved.name) as edit:
+        if free := not edit.model.versions:
+            edit.redeem(versions, since)
+            adopt(edit, manifest, entries)
+    if not free:
+        raise ConflictError(f"{saved.name} was created while it was being restored")
+    return len(versions)
+
+
+def _read_index(files: Files) -> Index | None:
+    try:
+        return Index.model_validate_json(files.read(_INDEX))
+    except KeyError:
+        return None
+    except ValueError:
+        return Index()
+
+
+def _count_if_whole(count: int, damaged: list[str]) -> int:
+    if damaged:
+        raise DamagedModelError(
+            f"copied {count} of {count + len(damaged)} versions; "
             f"damaged or missing: {', '.join(damaged)}"
         )
-    return total
-
-
-def _adopt(store: Store, name: str) -> None:
-    manifest = store.shelf.read_manifest(name)
-    known = manifest.model if manifest else Model(name=name)
-    usable = {}
-    for version in store.shelf.versions(name):
-        try:
-            data = store.shelf.read(name, version, known.versions.get(version))
-            usable[version] = checksum(data), Summary.of(*unpack(name, version, data))
-        except DamagedModelError as error:
-            logger.error(str(error))
-    if not (usable or manifest):
-        return
-    # The manifest stays as it is: should a damaged file be repaired, it still names its aliases.
-    with store.catalogue.edit(name) as edit:
-        model = edit.model
-        if model.versions:  # another process was faster
-            return
-        for version, entry in usable.items():
-            edit.add(version, *entry)
-        aliases = known.aliases if manifest else {LIVE: max(usable)}
-        model.aliases = {alias: to for alias, to in aliases.items() if to in usable}
-        model.trail = [version for version in known.trail if version in usable]
-        model.last_version = max(model.last_version, known.last_version)
-        if manifest and not model.revision:  # or else the catalogue has the history already
-            model.new_changes = manifest.history
-    logger.info("model recovered from its files", extra={"model": name, "versions": len(usable)})
+    return count

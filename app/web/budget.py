@@ -15,6 +15,7 @@ from app import costs
 from app.errors import BusyError, TooLargeError, UnavailableError
 from app.settings import MIB, Settings
 from app.web.fair_pool import FairPool
+from gmm import threads
 
 T = TypeVar("T")
 
@@ -99,6 +100,7 @@ class Task(Generic[T]):
     def run(self, *, large: bool) -> T:
         self._nbytes, self._seconds, self._allowance = 0, 0.0, self._budget.medium
         costs.meter.set(self._charge)
+        threads.between_blocks.set(self._check_wanted)
         try:
             if large:
                 self._grow(wait=True)

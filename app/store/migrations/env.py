@@ -2,5 +2,7 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"])
+from app.store.schema import stamp
+
+context.configure(connection=context.config.attributes["connection"], version_table=stamp.name)
 context.run_migrations()

@@ -109,7 +109,7 @@ async def _submit(
         content_encoding=request.headers.get("content-encoding", ""),
         query={name: value for name, value in query_of(request).items() if name != "wait"},
     )
-    async with contextmanager_in_threadpool(jobs.spool()) as path:
+    async with contextmanager_in_threadpool(jobs.spool(order.name)) as path:
         async with await anyio.open_file(path, "wb") as file:
             async for chunk in request.stream():
                 await file.write(chunk)

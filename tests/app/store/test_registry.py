@@ -56,7 +56,7 @@ def test_a_sync_follows_moved_aliases_and_frees_deleted_versions(store, detector
 
 
 def test_a_file_that_was_never_published_is_not_served_or_written_over(store, detector):
-    store.shelf.write("a", 7, Document.of(detector, Origin()).to_bytes())
+    store.model_files.write("a", 7, Document.of(detector, Origin()).to_bytes())
     with pytest.raises(NotFoundError):
         synced(store).load("a@7")
     assert publish(store, "a", detector) == 8
@@ -65,5 +65,5 @@ def test_a_file_that_was_never_published_is_not_served_or_written_over(store, de
 def test_a_refused_publication_leaves_no_file_and_uses_up_its_number(store, detector):
     with pytest.raises(ConflictError), store.publish("a", detector, Origin(), {}):
         raise ConflictError
-    assert store.shelf.versions("a") == []
+    assert not store.model_files.versions("a")
     assert publish(store, "a", detector) == 2

@@ -5,7 +5,7 @@ import zlib
 from pydantic import BaseModel
 
 import gmm
-from app.errors import DamagedModelError
+from app.errors import ConflictError, DamagedModelError
 from app.store.documents import Document, Origin
 from app.store.files import Files
 from app.store.model import Change, Model
@@ -19,17 +19,23 @@ class Manifest(BaseModel):
     history: list[Change] = []  # oldest first
 
 
-class Shelf:
+class ModelFiles:
     def __init__(self, files: Files) -> None:
         self._files = files
 
     def names(self) -> list[str]:
         return sorted(filter(NAME.fullmatch, self._files.folders()))
 
-    def versions(self, name: str) -> list[int]:
-        """The numbers that have a file, whether or not they were published."""
-        stems = (file.removesuffix(".joblib") for file in self._files.listing(name))
-        return sorted(map(int, filter(NUMBER.fullmatch, stems)))
+    def versions(self, name: str) -> dict[int, float]:
+        """When each number's file was written, whether or not it was published."""
+        times = {file.removesuffix(".joblib"): at for file, at in self._files.listing(name).items()}
+        return {int(stem): at for stem, at in times.items() if NUMBER.fullmatch(stem)}
+
+    def check_free(self, name: str) -> None:
+        """Refuse to copy a model into another's folder, on a disk that ignores case."""
+        there = self.read_manifest(name)
+        if there and there.model.name != name and there.model.name.lower() == name.lower():
+            raise ConflictError(f"this disk cannot tell {name!r} from {there.model.name!r}")
 
     def write(self, name: str, version: int, data: bytes) -> int:
         """Write a version's file, and return its checksum."""

@@ -26,10 +26,11 @@ from app.usecases.views import Job, JobStatus, Page, cursor, page
 POLL_SECONDS = 0.1  # for a job that ends in another process
 MOST_POLLS = 100  # a second, by all waiting callers together: polls take the CPU from scoring
 HISTORY_SECONDS = 30 * 86_400
+STOP_SECONDS = 5  # for a runner to put its job back, after which the lease does
 STRAY_SECONDS = 3600  # until a file that no job owns is taken for a crash's leftover
 
 
-class Jobs:
+class JobManager:
     def __init__(self, versions: Versions, settings: Settings) -> None:
         self._versions, self._store, self._settings = versions, versions.store, settings
         self._queue = Queue(self._store.database, settings.max_queued_jobs, settings.job_lease)
@@ -44,14 +45,17 @@ class Jobs:
     def stop(self) -> None:
         for runner in self._runners:
             runner.stop()
+        for runner in self._runners:
+            runner.join(STOP_SECONDS)
 
-    def spool(self) -> AbstractContextManager[Path]:
-        """An empty file to write a request's body to, and then to `submit`."""
-        self._queue.check_room()
+    def spool(self, name: str = "") -> AbstractContextManager[Path]:
+        """An empty file to write a request's body to, and then to `submit` for the model `name`."""
+        self._queue.check_room(name)
         return self._store.files.draft()
 
     def submit(self, order: Order, body: Path, idempotency_key: str | None = None) -> Job:
         model = self._store.catalogue.model(order.name)
+        self._store.catalogue.check_distinct(order.name)
         order.check(body, self._settings)
         if order.kind == "update":
             model.resolve(Ref.parse(order.ref).target)
@@ -122,8 +126,9 @@ class Jobs:
         return dict.fromkeys(get_args(JobStatus), 0) | self._queue.counts()
 
     def sweep(self) -> None:
-        """Forget old jobs, and remove the rows that a crash left behind."""
+        """Forget old jobs, and remove the files that a crash left behind."""
         self._queue.forget(time.time() - HISTORY_SECONDS)
+        self._store.sweep()
         for file, written_at in self._store.files.listing(INCOMING).items():
             job = self._queue.get(file)
             if job["status"] not in ACTIVE if job else written_at < time.time() - STRAY_SECONDS:

@@ -1,0 +1,58 @@
+"""Rebuilding a lost catalogue from the model files."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from app.errors import DamagedModelError
+from app.store.catalogue import Edit
+from app.store.model import Model
+from app.store.model_files import Manifest, checksum, unpack
+from app.store.names import LIVE
+from app.store.store import Store
+from app.usecases.views import Summary
+
+logger = logging.getLogger(__name__)
+
+Entries = Mapping[int, tuple[int, Mapping[str, Any]]]  # each version's checksum and summary
+
+
+def recover(store: Store) -> None:
+    """Bring the catalogue up to date, and enter the models that only the files know of."""
+    store.database.migrate()
+    for name in sorted(set(store.model_files.names()) - store.catalogue.names()):
+        _recover_model(store, name)
+
+
+def adopt(edit: Edit, manifest: Manifest, entries: Entries) -> None:
+    """Make a model without versions what `manifest` says, as far as its versions are at hand."""
+    model, known = edit.model, manifest.model
+    for version, entry in entries.items():
+        edit.add(version, *entry)
+    model.aliases = {alias: to for alias, to in known.aliases.items() if to in entries}
+    model.trail = [version for version in known.trail if version in entries]
+    model.held_back = {x: reason for x, reason in known.held_back.items() if x in entries}
+    model.last_version = max(model.last_version, known.last_version)
+    if not edit.has_history():
+        model.new_changes = manifest.history
+
+
+def _recover_model(store: Store, name: str) -> None:
+    manifest = store.model_files.read_manifest(name)
+    checksums = manifest.model.versions if manifest else {}
+    entries = {}
+    for version in sorted(store.model_files.versions(name)):
+        try:
+            data = store.model_files.read(name, version, checksums.get(version))
+            entries[version] = checksum(data), Summary.of(*unpack(name, version, data))
+        except DamagedModelError as error:
+            logger.error(str(error))
+    if not (entries or manifest):
+        return
+    manifest = manifest or Manifest(model=Model(name=name, aliases={LIVE: max(entries)}))
+    # The manifest stays as it is: should a damaged file be repaired, it still names its aliases.
+    with store.catalogue.edit(name) as edit:
+        if edit.model.revision:  # another process was faster, or is restoring it
+            return
+        adopt(edit, manifest, entries)
+    logger.info("model recovered from its files", extra={"model": name, "versions": len(entries)})
