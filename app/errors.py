@@ -45,6 +45,7 @@ class RequestTimeoutError(ServiceError):
     """The body stopped arriving."""
 
     status, title = 408, "Request timeout"
+    headers = (("Connection", "close"),)
 
 
 class ConflictError(ServiceError):

@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.backends import S3, PostgreSQL
 from tests.support.data import FAITHFUL_FEATURES, faithful
 from tests.support.server import Server
 
@@ -17,6 +18,18 @@ def server(tmp_path_factory):
 def geyser(server):
     """The description of `geyser`, a model of Old Faithful on `server` that no test may change."""
     return server.train("geyser", faithful(), features=FAITHFUL_FEATURES, n_components=2)["model"]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgreSQL() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3() as running:
+        yield running
 
 
 @pytest.fixture

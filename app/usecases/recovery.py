@@ -39,6 +39,8 @@ def adopt(edit: Edit, manifest: Manifest, entries: Entries) -> None:
 
 def _recover_model(store: Store, name: str) -> None:
     manifest = store.model_files.read_manifest(name)
+    if manifest and manifest.model.name.lower() == name.lower():
+        name = manifest.model.name  # on a disk that ignores case, the folder may be spelt otherwise
     checksums = manifest.model.versions if manifest else {}
     entries = {}
     for version in sorted(store.model_files.versions(name)):

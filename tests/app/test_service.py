@@ -1,13 +1,14 @@
 """Replicas that share PostgreSQL and S3."""
 
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 from app.service import Service
 from app.settings import Settings
-from tests.support.backends import S3, PostgreSQL
 from tests.support.data import two_blobs
 from tests.support.jobs import ROWS, ended, running, submit, trainer_paused, versions
 from tests.support.load import scoring
@@ -17,21 +18,9 @@ PROBE = two_blobs(3, seed=99).tolist()
 
 
 @pytest.fixture(scope="module")
-def postgres():
-    with PostgreSQL() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with S3() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
 def shared(postgres, s3):
     return s3.environment | {
-        "GMM_DATABASE_URL": postgres.url,
+        "GMM_DATABASE_URL": postgres.new_database(),
         "GMM_MODELS_DIR": "s3://models/prefix",
         "GMM_JOB_LEASE": 3,
     }
@@ -92,6 +81,29 @@ def test_scoring_goes_on_without_the_store(training, replica, s3):
         assert (score_status(replica, "loaded"), score_status(replica, "cold")) == (200, 503)
         assert replica.http.post("/v1/models/cold/train", json=ROWS).status_code == 503
     assert score_status(replica, "cold") == 200
+
+
+def test_frozen_dependencies_hold_up_no_caller_no_scrape_and_no_exit(
+    training, replica, start_server, shared, postgres, s3
+):
+    replica.train("warm", **ROWS)
+    training.train("unloaded", **ROWS)
+    leaving = start_server(**shared)
+    wait_for(lambda: replica.http.get("/metrics").text.count('model="unloaded"'))
+    calls = [("GET", "/v1/jobs"), ("POST", "/v1/models/warm/rollback")] * 40
+    calls += [("POST", "/v1/models/unloaded/sample")] * 20
+
+    with postgres.frozen(), s3.frozen(), ThreadPoolExecutor(len(calls)) as pool:
+        started = time.monotonic()
+        leaving.process.terminate()
+        responses = pool.map(lambda call: replica.http.request(*call), calls)
+        assert "gmm_catalogue_up 0" in replica.http.get("/metrics").text
+        assert score_status(replica, "warm") == 200
+        assert {response.status_code for response in responses} == {503}
+        assert leaving.process.wait() == 0
+        assert time.monotonic() < started + 12
+    wait_for(lambda: score_status(replica, "unloaded") == 200)
+    wait_for(lambda: all(x.http.get("/v1/jobs").is_success for x in (training, replica)))
 
 
 def test_a_lost_database_is_rebuilt_from_the_bucket(training, shared, monkeypatch, tmp_path):

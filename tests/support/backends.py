@@ -2,11 +2,16 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
+import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
+import psycopg
 import pytest
 from moto.server import ThreadedMotoServer
 
@@ -16,6 +21,20 @@ from tests.support.server import free_port
 def lacking(reason):
     """Skip the test, or with SKIP_NOTHING set, fail it."""
     (pytest.fail if os.environ.get("SKIP_NOTHING") else pytest.skip)(reason)
+
+
+@contextmanager
+def suspended(processes):
+    def tell(signal):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                signal(process)
+
+    tell(psutil.Process.suspend)
+    try:
+        yield
+    finally:
+        tell(psutil.Process.resume)
 
 
 class PostgreSQL:
@@ -46,6 +65,21 @@ class PostgreSQL:
 
     def stop(self):
         self._run("stop", "--mode", "immediate")
+
+    def new_database(self):
+        """The URL of an empty one."""
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self.url.rpartition('/')[0]}/{name}"
+
+    @contextmanager
+    def frozen(self):
+        parent = psutil.Process(
+            int(Path(self.folder, "data/postmaster.pid").read_text().split()[0])
+        )
+        with suspended([parent]), suspended(parent.children()):
+            yield
 
     def _run(self, *arguments):
         command = [self.pg_ctl, "--silent", "--pgdata", "data", *arguments]
@@ -79,3 +113,13 @@ class S3:
 
     def stop(self):
         self._server.stop()
+
+    @contextmanager
+    def frozen(self):
+        """As for a stopped process, the kernel accepts connections and nobody answers."""
+        self.stop()
+        try:
+            with socket.create_server(("127.0.0.1", self.port), backlog=1000):
+                yield
+        finally:
+            self.start()

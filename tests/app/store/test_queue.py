@@ -53,3 +53,12 @@ def test_a_cancelled_job_cannot_succeed(store):
 def test_the_queue_is_bounded(store):
     with pytest.raises(BusyError, match="GMM_MAX_QUEUED_JOBS"):
         filled(store, "ab").add("more", "c", {}, None, None)
+
+
+def test_a_model_that_fills_the_queue_keeps_no_other_out_or_waiting(store):
+    queue = filled(store, "aaaa")
+    with pytest.raises(BusyError):
+        queue.add("more", "a", {}, None, None)
+    queue.add("other", "b", {}, None, None)
+    assert ends(store, queue.claim())
+    assert queue.claim().id == "other"

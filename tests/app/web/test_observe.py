@@ -47,3 +47,5 @@ def test_the_routers_own_errors_are_problem_documents(server):
     wrong_method = server.http.get("/v1/models/geyser/score")
     problem(wrong_method, 405)
     assert wrong_method.headers["allow"] == "POST"
+    assert server.http.put("/v1/models/geyser").headers["allow"] == "DELETE, GET"
+    assert server.http.post("/v1/jobs/1").headers["allow"] == "DELETE, GET"
