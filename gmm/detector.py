@@ -140,7 +140,7 @@ class Detector:
         filled, deviations = self.mixture.fill(values, self.transforms.moments)
         return np.where(np.isnan(given), filled, given), deviations
 
-    def sample(self, n: int, seed: int = 0) -> tuple[Floats, Integers]:
+    def sample(self, n: int, seed: int | None = None) -> tuple[Floats, Integers]:
         """As `Mixture.sample`, in the data's own units."""
         values, components = self.mixture.sample(n, seed)
         return self.transforms.backward(values, np.arange(values.shape[1])), components
@@ -178,7 +178,7 @@ class Detector:
             {*getattr(self.schema, n)} != {*getattr(live.schema, n)} for n in ("features", "levels")
         ):
             return self
-        rows, own = self.sample(2000 + 50 * self.mixture.n_components)
+        rows, own = self.sample(2000 + 50 * self.mixture.n_components, seed=0)
         theirs = live.score(live.schema.translate(rows, self.schema))
         shares = theirs.responsibilities * np.where(theirs.is_anomaly, 0.01, 1)[:, None]
         order = matching_order(own, shares, self.mixture.n_components)

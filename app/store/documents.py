@@ -20,6 +20,8 @@ class Origin(BaseModel):
     updated_from: int | None = Field(default=None, description="The version that was updated.")
     ignored_columns: dict[str, str] = Field(default={}, description="Each with its reason.")
     warnings: list[str] = []
+    tags: dict[str, str] = {}
+    table_options: dict[str, Any] = Field(default={}, description="How the table was to be read.")
 
 
 class Document(BaseModel):

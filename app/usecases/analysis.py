@@ -17,7 +17,9 @@ Points = NDArray[np.float64]
 
 class SampleOptions(StrictModel):
     n: int = Field(default=100, ge=1, description="Rows to draw.")
-    seed: int = Field(default=0, ge=0, lt=2**63, description="The same seed draws the same rows.")
+    seed: int | None = Field(
+        default=None, ge=0, lt=2**63, description="The same seed draws the same rows."
+    )
 
 
 class DriftOptions(StrictModel):

@@ -1,5 +1,7 @@
 """A request to train or update, its options, and the limits on the work that it may ask for."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,8 +25,16 @@ Promote = Annotated[
     Field(description="Make the version live; auto does unless it departs sharply from that."),
 ]
 
+Tags = Annotated[
+    dict[
+        Annotated[str, Field(min_length=1, max_length=128)], Annotated[str, Field(max_length=1024)]
+    ],
+    Field(max_length=64, description="Text by key, stored with the version."),
+]
+
 
 class TrainOptions(DetectorOptions):
+    tags: Tags = {}
     promote: Promote = "auto"
     dry_run: bool = Field(default=False, description="Only report how the columns would be read.")
     source: str | list[str] = Field(
@@ -41,6 +51,7 @@ class UpdateOptions(StrictModel):
     forgetting: float = Field(
         default=0.0, ge=0, lt=1, description="Share of the old rows' weight that is dropped."
     )
+    tags: Tags = {}
     promote: Promote = "auto"
 
 
@@ -85,15 +96,19 @@ def check_work(options: DetectorOptions, settings: Settings, n_features: int = 1
         )
 
 
-def check_size(n_components: int, n_features: int, structure: str, settings: Settings) -> None:
+def check_size(
+    n_components: int, n_features: int, structure: str | Sequence[str], settings: Settings
+) -> None:
+    from gmm.model import structures  # loads Numba, which the command line does without
+
     if n_components > settings.max_components:
         raise InvalidError(
             f"n_components is more than {settings.max_components} (GMM_MAX_COMPONENTS)"
         )
     if n_features > settings.max_columns:
         raise InvalidError(f"there are more than {settings.max_columns} features (GMM_MAX_COLUMNS)")
-    matrices = {"diag": 0, "spherical": 0, "tied": 1}.get(structure, n_components)
-    if (matrices * n_features + n_components) * n_features > settings.max_parameters:
+    shapes = (each.shape(n_components, n_features) for each in structures.candidates(structure))
+    if max(map(math.prod, shapes)) + n_components * n_features > settings.max_parameters:
         raise InvalidError(
             f"{n_components} components of {n_features} features have more than "
             f"{settings.max_parameters:,} parameters (GMM_MAX_PARAMETERS): ask for fewer "

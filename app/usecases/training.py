@@ -1,7 +1,7 @@
 """From an upload or a source to a candidate version. This runs in a trainer process."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import gmm
 from app import tables
@@ -24,16 +24,17 @@ def train(
 ) -> Candidate | tables.Preview:
     upload = order.read(body, settings.limits)
     options = TrainOptions.parse(upload.options)
+    how = upload.table.model_dump(mode="json", exclude_defaults=True)
     if not options.sources:
         table = upload.training()
         del upload, body  # the raw bytes may be larger than the table
-        return _train(store, settings, order, options, table, progress)
+        return _train(store, settings, order, options, how, table, progress)
     if upload.has_rows or upload.sample_weight is not None:
         raise gmm.OptionError("source: send neither rows nor sample_weight with it")
     from app.sources import reading
 
     with reading.read(options.sources, upload.table, settings) as source:
-        return _train(store, settings, order, options, source, progress)
+        return _train(store, settings, order, options, how, source, progress)
 
 
 def _train(
@@ -41,6 +42,7 @@ def _train(
     settings: Settings,
     order: Order,
     options: TrainOptions,
+    table_options: dict[str, Any],
     table: "tables.Training | Source",
     progress: Report,
 ) -> Candidate | tables.Preview:
@@ -63,7 +65,12 @@ def _train(
     if baseline.detector and not isinstance(options.init, Start):
         detector = detector.aligned_to(baseline.detector)
     ignored = {column.name: column.reason for column in table.ignored_columns}
-    origin = Origin(ignored_columns=ignored, warnings=table.warnings)
+    origin = Origin(
+        ignored_columns=ignored,
+        warnings=table.warnings,
+        tags=options.tags,
+        table_options=table_options,
+    )
     candidate = Candidate(detector, origin, options.promote)
     candidate.review(baseline, table.points, table.sample_weight)
     return candidate
@@ -89,7 +96,12 @@ def update(
         groups=rows.groups,
     )
 
-    origin = Origin(updated_from=version, ignored_columns=base_origin.ignored_columns)
+    origin = Origin(
+        updated_from=version,
+        ignored_columns=base_origin.ignored_columns,
+        tags=options.tags,
+        table_options=base_origin.table_options,
+    )
     candidate = Candidate(detector, origin, options.promote)
     candidate.review(Baseline.of(store, model), rows.points, rows.sample_weight)
     if (live := model.aliases.get(LIVE, version)) != version:

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from gmm.options import StrictModel
+from gmm.data.cell_options import CellOptions
 
 
-class ColumnOptions(StrictModel):
+class ColumnOptions(CellOptions):
     time_column: str | None = Field(
         default=None, description="Each row's time: daily and weekly cycles become normal."
     )

@@ -38,9 +38,9 @@ class Comparison:
 
 def compare(ours: "Detector", theirs: "Detector", X: Any) -> Comparison:
     _refuse_other_features(ours.schema, theirs.schema)
-    rows, components = ours.sample(_DRAWS)
+    rows, components = ours.sample(_DRAWS, 0)
     distance = js_distance(
-        _log_ratios(ours, theirs, rows), _log_ratios(theirs, ours, theirs.sample(_DRAWS)[0])
+        _log_ratios(ours, theirs, rows), _log_ratios(theirs, ours, theirs.sample(_DRAWS, 0)[0])
     )
     matches = _matches(ours, theirs, rows, components)
     if X is None:

@@ -48,7 +48,7 @@ def admit(
 
 
 def _screen(old: "Detector", rows: Rows, kept: float) -> screening.Screen:
-    draws = old.mixture.sample(1 + int(kept * min(old.calibration.n_units, _STAND_INS)))[0]
+    draws = old.mixture.sample(1 + int(kept * min(old.calibration.n_units, _STAND_INS)), 0)[0]
     step = -(-len(rows) // MOST_ROWS)
     return screening.against_gross(Rows(np.vstack([draws, rows.values[::step]]), rows.schema))
 
