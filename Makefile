@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: serve test bench install-test image-test chaos fuzz lint lock
+.PHONY: serve test bench install-test image-test lowest-test newest-test budget-test chaos fuzz lint lock
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
@@ -18,6 +18,26 @@ bench: .venv/.bench
 
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py
+	KILL_ROUNDS=50 $(BIN)/pytest tests/app/usecases/test_interruptions.py
+
+budget-test: .venv/.dev
+	$(BIN)/python -m benchmarks.budget $(ARGS)
+
+# The tests in an environment of their own, from wheels alone: $(call TEST_IN,python,pip's options)
+define TEST_IN
+	$(BIN)/uv venv --quiet --clear --python $(1) .venv/$@
+	$(BIN)/uv pip install --quiet --python .venv/$@ --only-binary :all: $(2) --editable '.[dev]'
+	NUMBA_CACHE_DIR=.venv/$@/kernels .venv/$@/bin/pytest $(ARGS)
+endef
+
+lowest-test: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --only-binary :all: --no-deps \
+		$(addprefix --extra ,sklearn dask postgres s3 otel) pyproject.toml > .venv/lowest.txt
+	$(call TEST_IN,$(BIN)/python,--constraint .venv/lowest.txt)
+
+NEWEST_PYTHON ?= 3.14
+newest-test: $(BIN)/uv
+	$(call TEST_IN,$(NEWEST_PYTHON),--constraint requirements.lock)
 
 fuzz: .venv/.dev
 	$(BIN)/python -m tests.fuzz $(ARGS)

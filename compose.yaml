@@ -9,6 +9,7 @@ services:
       - 127.0.0.1:8000:8000
     volumes:
       - models:/data
+    mem_limit: 4g # half for requests and loaded models, half for training
     read_only: true
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]

@@ -1,4 +1,5 @@
 # Example Prometheus rules. On normal data p-values are uniform, so drift shows without a baseline.
+# They expect the scrape job's name to start with gmm.
 groups:
   - name: gmm-drift
     rules:
@@ -38,8 +39,45 @@ groups:
         annotations:
           summary: "{{ $labels.model }} gets more missing cells than the day before"
 
+  - name: gmm-rollouts
+    rules:
+      - alert: GmmVersionsHeldBack
+        expr: max by (model) (gmm_held_back_versions) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Newer versions of {{ $labels.model }} were held back"
+          description: GET /v1/models/{{ $labels.model }}/versions says why.
+
+      - alert: GmmLiveVersionOld # set the age to your own period of retraining
+        expr: max by (model) (gmm_live_age_seconds) > 30 * 86400
+        labels: {severity: info}
+        annotations:
+          summary: "The live version of {{ $labels.model }} is over 30 days old"
+
   - name: gmm-service
     rules:
+      - alert: GmmScrapeFailing # a scrape that hangs ends like this too, at its timeout
+        expr: up{job=~"gmm.*"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is down, hangs, or refuses the scraper's key"
+
+      - alert: GmmDown
+        expr: absent(up{job=~"gmm.*"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica answers a scrape, so no other rule can fire
+
+      - alert: GmmScrapeSlow
+        expr: scrape_duration_seconds{job=~"gmm.*"} > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over 5 s to answer a scrape"
+
       - alert: GmmRequestsFailing
         expr: |
           sum(rate(gmm_requests_total{status=~"5..|429"}[5m])) / sum(rate(gmm_requests_total[5m]))

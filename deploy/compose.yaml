@@ -16,7 +16,8 @@ x-replica: &replica
     GMM_TRAINERS: "0" # for the scorers: `gmm worker` always trains
   depends_on:
     postgres: { condition: service_healthy }
-    s3: { condition: service_healthy }
+    s3: { condition: service_started }
+  mem_limit: 4g # from which each takes its memory budget
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
@@ -36,6 +37,7 @@ services:
   worker:
     <<: *replica
     command: [worker]
+    mem_limit: 8g
     healthcheck: { disable: true } # it serves nothing, and a silent worker loses its job's lease
 
   postgres:
@@ -51,12 +53,22 @@ services:
     restart: unless-stopped
 
   s3:
+    image: alpine/socat:1.8.0.0
+    command: TCP-LISTEN:8333,fork,reuseaddr,nodelay UNIX-CONNECT:/socket/s3
+    volumes: ["socket:/socket"]
+    depends_on:
+      seaweedfs: { condition: service_healthy }
+    restart: unless-stopped
+
+  # Only its S3 API asks for a key, and its gRPC port listens wherever that does. So it has no
+  # network, and `s3` forwards to that API's socket.
+  seaweedfs:
     image: chrislusf/seaweedfs:4.18
-    # The parts behind the S3 gateway ask for no key, so they listen on loopback.
-    command: server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0
-      -volume.max=0 -master.volumeSizeLimitMB=256
+    network_mode: none
+    command: server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.localSocket=/tmp/s3
+      -s3.port.iceberg=0 -volume.max=0 -master.volumeSizeLimitMB=256
     environment: *store-keys
-    volumes: ["files:/data"]
+    volumes: ["files:/data", "socket:/tmp"]
     healthcheck: # healthy once the bucket is there, which the check sees to
       test: >-
         exists() { echo s3.bucket.list | weed shell -master=127.0.0.1:9333 | grep -qw models; };
@@ -68,3 +80,4 @@ services:
 volumes:
   catalogue:
   files:
+  socket:

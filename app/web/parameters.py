@@ -15,6 +15,9 @@ Ref = Annotated[
     str,
     Path(description="name (its live version), name@3 or name@alias.", openapi_examples=_GEYSER),
 ]
+Version = Annotated[
+    str, Path(description="A number or an alias.", openapi_examples={"first": Example(value="1")})
+]
 After = Annotated[str | None, Query(description="The previous page's `next`.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Most items on a page.")]
 

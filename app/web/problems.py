@@ -30,6 +30,7 @@ class Problem(BaseModel):
     status: int
     detail: str = Field(description="The cause and, where there is one, a remedy.")
     row: int | None = Field(default=None, description="The row at fault, counted from 0.")
+    line: int | None = Field(default=None, description="Its line in the file, counted from 1.")
     column: str | None = Field(default=None, description="The column at fault.")
     job: str | None = Field(default=None, description="The id of the job that failed.")
 
@@ -44,7 +45,7 @@ def describe(error: Exception) -> Problem:
         case ServiceError():
             fields = {"status": error.status, "title": error.title}
         case DataError():
-            fields |= {"row": error.row, "column": error.column}
+            fields |= {"row": error.row, "line": error.line, "column": error.column}
         case GMMError():
             pass
         case RequestValidationError():

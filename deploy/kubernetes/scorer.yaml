@@ -44,7 +44,7 @@ spec:
           lifecycle:
             preStop: # keep serving until the Service has stopped sending requests
               exec: { command: [sleep, "5"] }
-          resources:
+          resources: # the scorer takes its memory budget from this limit
             requests: { cpu: "1", memory: 512Mi }
             limits: { cpu: "2", memory: 4Gi }
           securityContext:

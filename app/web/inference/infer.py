@@ -23,7 +23,7 @@ from app.web.context import Context
 from app.web.fast_path import Reply
 from app.web.inference import tensors
 from app.web.inference.schemas import InferParameters, InferRequest, InferResponse
-from app.web.parameters import Name
+from app.web.parameters import Name, Version
 from gmm.data.schema import fold
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
@@ -54,8 +54,8 @@ async def infer(request: Request, name: Name) -> Reply:
 
 
 @router.post("/versions/{version}/infer", **_DOCUMENTED)
-async def infer_with_version(request: Request, name: Name, version: str) -> Reply:
-    """`version` is a number or an alias."""
+async def infer_with_version(request: Request, name: Name, version: Version) -> Reply:
+    """Score rows with one version."""
     return await infer(request, f"{name}@{version}")
 
 

@@ -13,7 +13,7 @@ from app.web.inference.schemas import (
     TensorConfig,
     TensorMetadata,
 )
-from app.web.parameters import Name
+from app.web.parameters import Name, Version
 from app.web.rest.health import readiness
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -59,7 +59,7 @@ def model_metadata(name: Name, context: Current) -> ModelMetadata:
 
 
 @router.get("/models/{name}/versions/{version}")
-def version_metadata(name: Name, version: str, context: Current) -> ModelMetadata:
+def version_metadata(name: Name, version: Version, context: Current) -> ModelMetadata:
     return model_metadata(f"{name}@{version}", context)
 
 
@@ -77,7 +77,7 @@ async def model_config(name: Name, context: Current) -> ModelConfig:
 
 
 @router.get("/models/{name}/versions/{version}/config")
-async def version_config(name: Name, version: str, context: Current) -> ModelConfig:
+async def version_config(name: Name, version: Version, context: Current) -> ModelConfig:
     return await model_config(f"{name}@{version}", context)
 
 
@@ -87,7 +87,7 @@ async def model_ready(name: Name, context: Current) -> ModelReadiness:
 
 
 @router.get("/models/{name}/versions/{version}/ready")
-async def version_ready(name: Name, version: str, context: Current) -> ModelReadiness:
+async def version_ready(name: Name, version: Version, context: Current) -> ModelReadiness:
     return await model_ready(f"{name}@{version}", context)
 
 
