@@ -11,14 +11,16 @@ T = TypeVar("T")
 
 
 class Adjusted(Partitioned):
-    def __init__(self, rows: Rows, adjust: Callable[[Statistics, Mixture], Statistics]) -> None:
+    def __init__(
+        self, rows: Partitioned, adjust: Callable[[Statistics, Mixture], Statistics]
+    ) -> None:
         self.schema, self._rows, self._adjust = rows.schema, rows, adjust
 
     def map(self, work: Callable[[Rows], T]) -> Iterable[T]:
         return self._rows.map(work)
 
     def derive(self, change: Callable[[Rows], Rows]) -> "Adjusted":
-        return Adjusted(change(self._rows), self._adjust)
+        return Adjusted(self._rows.derive(change), self._adjust)
 
     def statistics(self, model: Any) -> Any:
         return self._adjust(self._rows.statistics(model), model)

@@ -1,5 +1,6 @@
 """The EM loop."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -73,12 +74,13 @@ def converge(
     progress: Progress,
 ) -> tuple[Mixture, list[float], bool]:
     """Iterate until less than `tol` is left: the mixture, the trace, and whether that happened."""
-    trace, converged = [state.statistics.log_likelihood], False
+    traced = operator.attrgetter("value" if objective.is_bound else "statistics.log_likelihood")
+    trace, converged = [traced(state)], False
     steps = iterate(state, rows, objective, options.accelerate)
     while len(trace) <= options.max_iter and not converged:
         state, _, remaining = next(steps)
         converged = bool(remaining < tol)
-        trace.append(state.statistics.log_likelihood)
+        trace.append(traced(state))
         progress("fit", len(trace) - 1, trace[-1])
     order = np.arange(state.mixture.n_components)
     return state.mixture.reordered(order, rows.schema), trace, converged

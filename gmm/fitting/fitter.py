@@ -1,8 +1,11 @@
 """`fit`: choose a start on a sample of the rows, then run EM on all of them."""
 
+import functools
 import itertools
-from dataclasses import dataclass, replace
-from typing import Any, cast
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Never, cast
 
 import numpy as np
 
@@ -15,30 +18,44 @@ from gmm.data.schema import Schema
 from gmm.data.units import count_distinct, independent_units, shuffled, worth
 from gmm.errors import DataError, OptionError
 from gmm.fitting import em
+from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, no_progress
 from gmm.fitting.regularization import Regularizer
-from gmm.fitting.search import starts
+from gmm.fitting.search import degeneracies, starts
 from gmm.fitting.search.moves import Search
-from gmm.fitting.selection import criteria, ladder
-from gmm.fitting.selection.ladder import Candidate
+from gmm.fitting.selection import criteria
+from gmm.fitting.selection.sizes import Candidate, SizeSearch
+from gmm.fitting.variational import Posterior, Variational
 from gmm.model import structures
 from gmm.model.mixture import Mixture
+from gmm.model.statistics import Statistics
 from gmm.model.structures import Structure
-from gmm.options import FitOptions, Start, StartMethod
+from gmm.options import FitOptions, Prior, Start, StartMethod
+
+_FEW_ROWS = 2000  # below this, optima abound and a nat matters
+_ROWS_A_PARAMETER = 3  # with fewer for one full component, BIC overlooks even distant clusters
+_CHEAP_PASS = 2**23  # rows × columns², up to which a search can afford many starts
+_STRAY_ROWS = 5  # a component of no more rows than this, and
+_STRAY_SHARE = 0.1  # of at most this share of the average weight, is spent on outliers
 
 
 @dataclass(frozen=True)
 class Fit:
+    """What `fit` returns."""
+
     mixture: Mixture
     trace: list[float]  # the log-likelihood at the start of the final run and after each iteration
     converged: bool
     n_rows: float  # the total weight
     regularization: float
     candidates: list[Candidate]  # empty unless there was a choice
+    warnings: list[str] = field(default_factory=list)
+    posterior: Posterior | None = None  # of a variational fit, with its empty components
+    slack: float = 0.0  # a variational `trace` is a lower bound, which ends this far below
 
     @property
     def log_likelihood(self) -> float:
-        return self.trace[-1]
+        return self.trace[-1] + self.slack
 
     @property
     def n_iter(self) -> int:
@@ -57,16 +74,95 @@ def fit(
     X: Any,
     sample_weight: Any = None,
     *,
+    n_components: int | Sequence[int] | str = "auto",
+    covariance_type: str | Sequence[str] | None = None,
+    method: str = "em",
+    criterion: str = "bic",
+    init: str | Mixture | Mapping[str, Any] = "auto",
+    fixed: Collection[str] = (),
+    regularization: float | str = "auto",
+    prior: Mapping[str, Any] | None = None,
+    n_init: int = 1,
+    max_iter: int = 1000,
+    tol: float | str = "auto",
+    seed: int = 0,
+    accelerate: bool = True,
     schema: Schema | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **unknown: Never,
 ) -> Fit:
-    """Fit a mixture to the rows of X, in which NaN is a missing cell. See `FitOptions`."""
-    settings = FitOptions.parse(options)
+    """Fit a Gaussian mixture to the rows of X.
+
+    Parameters
+    ----------
+    X : (n, columns) array, DataFrame, dict of columns, or Dask collection
+        NaN is a missing cell. Text and categorical columns are categories.
+    sample_weight : (n,), optional
+        Frequencies: a weight of 3 is three such rows.
+    n_components : "auto", a number K, or a list of candidates
+    covariance_type : a structure, a list of candidates, or "auto" for all 14
+        "full", "tied", "diag", "spherical", or one of mclust's codes from "EII" to "VVV". The
+        default is "full"; but if K is "auto" and rows are few, it compares those free of units.
+    method : "em" or "variational"
+        A variational fit takes `n_components` as an upper bound, and drops empty components.
+    criterion : "bic", "aic", "icl", "heldout", "silhouette" or "js"
+        How candidates are compared.
+    init : "auto", a kind of start, or a mixture
+        "auto" searches. The kinds are "kmeans", "k-means++", "random", "random_from_data" and
+        "agglomerative". EM starts exactly at a `Mixture`, or at a dict of `weights` (K,), `means`
+        (K, d) and `covariances`.
+    fixed : any of "weights", "means" and "covariances"
+        The parameters of the mixture in `init` that EM must leave alone.
+    regularization : "auto" or a number
+        The share of each column's variance that is added to it. 0 is exact maximum likelihood.
+    prior : dict, optional
+        Any of `weight_concentration`, `weight_prior`, `mean` (d,), `mean_precision`,
+        `degrees_of_freedom` and `scale` (d, d) or (d,). See `gmm.options.Prior`.
+    n_init : int
+        Independent searches, of which the best is kept.
+    max_iter : int
+        The most iterations of the final run.
+    tol : "auto" or a number
+        Stop when less than this is left to gain, in nats a row. 0 runs `max_iter` iterations.
+    seed : int
+        The seed of every random choice.
+    accelerate : bool
+        False takes textbook EM steps.
+    schema : Schema, optional
+        Names an array's columns, and the levels of the categorical ones.
+    progress : callable, optional
+        Is told the stage, the iteration and the log-likelihood, and may raise to stop the fit.
+    """
+    given = locals()
+    named = {name: given[name] for name in FitOptions.model_fields if given[name] is not None}
+    options = FitOptions.parse(named | unknown)
     data = as_partitioned(X, schema, sample_weight)
     with threads.serial_blas():
-        sample = data.draw(sample_size(settings), settings.seed)
-        return Fitter(sample, settings, progress or no_progress).fit(data)
+        result = Fitter.of(data, options, progress).fit(data)
+    if isinstance(options.n_components, int) and isinstance(options.init, str) and method == "em":
+        result = replace(result, warnings=_strays(result.mixture, data))
+    for message in result.warnings:
+        warnings.warn(message, stacklevel=2)
+    return result
+
+
+def _strays(mixture: Mixture, data: Partitioned) -> list[str]:
+    """A warning for each of the components asked for that went to a few outlying rows."""
+    limit = min(_STRAY_ROWS / data.size[0], _STRAY_SHARE / mixture.n_components)
+    messages = []
+    for k in np.flatnonzero(mixture.weights <= limit * 1.01).tolist():
+        rows = np.concatenate(list(data.map(functools.partial(_members, mixture, k))))
+        if 0 < len(rows) <= _STRAY_ROWS:
+            messages.append(
+                f"component {k} holds only row{'s' * (len(rows) > 1)} {', '.join(map(str, rows))} "
+                "(counting from 0), far from the others; leave outliers out, or raise n_components"
+            )
+    return messages
+
+
+def _members(mixture: Mixture, k: int, rows: Rows) -> Integers:
+    owned = mixture.score(rows.values).responsibilities[:, k] > 0.5
+    return rows.first_row + np.flatnonzero(owned & (rows.frequencies > 0))
 
 
 def sample_size(options: FitOptions) -> int:
@@ -81,10 +177,11 @@ class Policy:
     """How "auto" options are resolved."""
 
     most_components: int = 64
-    doubt: float = 0  # see `Judge`
+    doubt: float = 0  # see `Criterion`
     tolerance: float = Regularizer.tolerance
     least_share: float = Regularizer.least_share
     count_units: bool = False  # whether copies of a row, and a group's rows, are one observation
+    thorough: bool = False  # whether the likeliest clusters are worth a wider search
 
 
 class Fitter:
@@ -102,6 +199,10 @@ class Fitter:
         self.rng = np.random.default_rng(options.seed)
         self.columns = columns or Columns.of(sample)
         self.sample = shuffled(sample, self.columns, self.rng)
+        self._variational = options.method == "variational"
+        d = len(self.columns.numeric)
+        enough = _FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2
+        self._few_rows = policy.thorough and len(self.sample) < enough
         fixed = {}
         if isinstance(options.init, Start):
             given = self._given(options.init)
@@ -110,7 +211,7 @@ class Fitter:
         self.regularizer = Regularizer(
             self.columns,
             options.regularization,
-            options.prior,
+            None if self._variational else options.prior,
             policy.tolerance,
             policy.least_share,
             fixed=fixed,
@@ -125,33 +226,71 @@ class Fitter:
             if self.sample.size[1] > 1.2 * n_units:  # a few equal rows are chance
                 self._row_weight = self.sample.size[1] / n_units
 
+    @classmethod
+    def of(cls, data: Partitioned, options: FitOptions, progress: Progress | None) -> "Fitter":
+        """The library's own fitter, on a sample of `data`."""
+        if context := [*data.schema.times, *data.schema.identifiers]:
+            raise DataError(
+                f"column {context[0]!r} is a time or an identifier, which no mixture models; leave "
+                "it out, or use Detector.fit",
+                column=context[0],
+            )
+        sample = data.draw(sample_size(options), options.seed)
+        return cls(sample, options, progress or no_progress, Policy(thorough=True))
+
     def fit(self, data: Partitioned) -> Fit:
         """Search on the sample, then converge on `data`, which it was drawn from."""
-        options = self.options
-        if isinstance(options.init, Start):
-            return self.converge(self._given(options.init), data)
-        sizes, kinds = self._sizes(), self._structures()
-        rows = self.counted(self.sample[: sample_size(options)])
-        found, candidates = None, list[Candidate]()
-        if isinstance(sizes, int) or len(sizes) * len(kinds) > 1:
-            doubt = self.policy.doubt if isinstance(sizes, int) else 0
-            judge = criteria.Judge(options.criterion, rows, self.columns, doubt)
-            found, candidates = ladder.select(judge, self.searcher, kinds, sizes, self._method)
-            sizes, kinds = [found.n_components], [found.structure]
-
-        search = self.searcher(rows, kinds[0])
-        states = (
-            [search.improved(search.settle(search.rows.statistics(found)), 0.4)] if found else []
-        )
-        while len(states) < options.n_init:
-            state = self._fresh(search, sizes[0])
-            states.append(state if self._method else search.improved(state, 3))
-        start = max(states, key=search.merit).mixture
-        if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
-            start = search.settle(search.rows.statistics(start), steps=100, tol=1e-6).mixture
+        start, candidates = self.start(data)
         result = self.converge(start, data)
+        if isinstance(self.options.init, Start):
+            return result
         mixture = result.mixture.reordered(_by_mean(result.mixture))
         return replace(result, mixture=mixture, candidates=candidates)
+
+    def start(self, data: Partitioned) -> tuple[Mixture, list[Candidate]]:
+        """Where the final run is to start, and the candidates that it was chosen from."""
+        options = self.options
+        if isinstance(options.init, Start):
+            return self._given(options.init), []
+        sizes, kinds = self._sizes(), self._structures()
+        rows = self.counted(self.sample[: sample_size(options)])
+        one_size = isinstance(sizes, list) and len(sizes) == 1
+        if self.policy.thorough:
+            rows = degeneracies.thickened(rows, self.columns, self.rng)
+            if one_size:  # with a choice of K, a pile can have a component at no other's cost
+                rows = degeneracies.uncensored(rows, self.columns.numeric)
+        if isinstance(sizes, list) and one_size and len(kinds) == 1:
+            search, k, candidates = self.searcher(rows, kinds[0]), sizes[0], list[Candidate]()
+            states = []
+        else:
+            found, candidates = self._select(self._criterion(rows, sizes, kinds), sizes, kinds)
+            search, k = self.searcher(rows, found.structure), found.n_components
+            states = [search.settle(search.rows.statistics(found), current=found)]
+            if not search.thorough:
+                states = [search.improved(states[0], 0.4)]
+        while len(states) < options.n_init:
+            states.append(search.best(search.single(), k, patience=3))
+        best = max(states, key=search.merit)
+        if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
+            best = search.resumed(best, steps=100, tol=1e-6)
+        # A Dirichlet process expects its weights to fall.
+        return best.mixture.heaviest_first(), candidates
+
+    def _criterion(
+        self, rows: Rows, sizes: list[int] | int, kinds: list[Structure]
+    ) -> criteria.Criterion:
+        # The bound prices every structure as a full one, so it cannot choose among them.
+        if self._variational and len(kinds) == 1:
+            return criteria.EvidenceBound(rows, self.columns, lambda s: self._bound(s, kinds[0]))
+        doubt = self.policy.doubt if isinstance(sizes, int) else 0
+        return criteria.Criterion(self.options.criterion, rows, self.columns, doubt)
+
+    def _select(
+        self, criterion: criteria.Criterion, sizes: list[int] | int, kinds: list[Structure]
+    ) -> tuple[Mixture, list[Candidate]]:
+        searches = [self.searcher(rows, kinds[0]) for rows in criterion.training]
+        table = SizeSearch(criterion, searches, kinds)
+        return table.up_to(sizes) if isinstance(sizes, int) else table.among(sizes)
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
         """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
@@ -160,16 +299,16 @@ class Fitter:
             start = self._given(init)
         else:
             search = self.searcher(rows[: 1024 * k], structure)
-            start = self._fresh(search, min(k, self.count_distinct(search.rows))).mixture
+            start = search.moved(search.single(), min(k, self.count_distinct(search.rows))).mixture
         search = self._search(rows, structure)
         return search.settle(rows.statistics(start), steps=50, tol=5e-4).mixture
 
     def survey(self, rows: Rows, most: int) -> Mixture:
         """A quick look at the main clusters in some of the sample, whatever the options ask for."""
         rows = self.counted(rows)
-        judge = criteria.Judge("bic", rows, self.columns, 0)
+        criterion = criteria.Criterion("bic", rows, self.columns)
         most = max(1, min(most, self.count_distinct(rows), int(rows.size[1] / 5)))
-        return ladder.select(judge, self.searcher, [structures.structure("full")], most, None)[0]
+        return self._select(criterion, most, [structures.structure("full")])[0]
 
     def counted(self, rows: Rows) -> Rows:
         """Rows of the sample, weighted so that one observation weighs 1."""
@@ -185,13 +324,8 @@ class Fitter:
         """A search always keeps a little regularisation, so that no trial collapses."""
         strength = self.regularizer.strength or "auto"
         regularizer = replace(self.regularizer, strength=strength, least_rows=0.01, floored=floored)
-        return Search(rows, structure, regularizer, self.rng, self._report)
-
-    def _fresh(self, search: Search, k: int) -> State:
-        state = (
-            search.started(self._method, k) if self._method else search.resized(search.single(), k)
-        )
-        return search.settle(state.statistics)
+        cheap = self._few_rows and len(rows) * len(self.columns.numeric) ** 2 <= _CHEAP_PASS
+        return Search(rows, structure, regularizer, self.rng, self._report, self._method, cheap)
 
     def _report(self, log_likelihood: float) -> None:
         self.progress(self.stage, next(self._moves), log_likelihood)
@@ -210,12 +344,45 @@ class Fitter:
         statistics = data.statistics(start)
         if not statistics.log_likelihood > -1e250:
             raise DataError("some rows are too far from the others to fit; remove or correct them")
-        objective = regularizer.objective(statistics, start.structure)
-        strength = regularizer.share(statistics, start.structure)
         tol = min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6) if options.tol == "auto" else options.tol
+        if self._variational:
+            return self._converge_variationally(start, statistics, data, regularizer, tol)
+        objective = regularizer.objective(statistics, start.structure)
         state = State.of(start, statistics, objective)
         outcome = em.converge(state, data, objective, options, tol, self.progress)
-        return Fit(*outcome, total, strength, [])
+        return Fit(*outcome, total, regularizer.share(statistics, start.structure), [])
+
+    def _converge_variationally(
+        self,
+        start: Mixture,
+        statistics: Statistics,
+        data: Partitioned,
+        regularizer: Regularizer,
+        tol: float,
+    ) -> Fit:
+        """The run starts at the posterior that the start's responsibilities give."""
+        unit, options = regularizer.row_weight, self.options  # the prior is worth so many rows
+        counted = Adjusted(data, lambda found, _: found * (1 / unit))
+        statistics *= 1 / unit
+        objective = self._bound(statistics, start.structure, regularizer.columns)
+        state = State.at(objective.maximize(statistics, start), counted, objective)
+        last, trace, converged = em.converge(state, counted, objective, options, tol, self.progress)
+        mixture, trace = objective.occupied(last), [unit * bound for bound in trace]
+        strength = 0.0 if regularizer.strength == "auto" else regularizer.strength
+        fit = Fit(mixture, trace, converged, data.size[1], strength, [])
+        slack = data.statistics(mixture).log_likelihood - trace[-1]
+        return replace(fit, posterior=objective.posterior(last), slack=slack)
+
+    def _bound(
+        self, statistics: Statistics, structure: Structure, columns: Columns | None = None
+    ) -> Variational:
+        wanted, k = self.options.n_components, len(statistics.counts)
+        if isinstance(self.options.init, Start):
+            wanted = k
+        most = self.policy.most_components if wanted == "auto" else int(np.max(wanted))
+        regularizer = replace(self.regularizer, columns=columns or self.columns)
+        prior = self.options.prior or Prior()
+        return Variational.of(regularizer, prior, most, statistics, structure)
 
     def _measured(self, data: Partitioned) -> Columns:
         """The columns, with variances from all rows rather than the sample."""
@@ -224,7 +391,11 @@ class Fitter:
         return replace(self.columns, variances=variances)
 
     def _structures(self) -> list[Structure]:
-        return structures.candidates(self.options.covariance_type)
+        options = self.options
+        free = options.n_components == "auto" and "covariance_type" not in options.model_fields_set
+        if free and self._few_rows and not self._variational:
+            return structures.unit_free()
+        return structures.candidates(options.covariance_type)
 
     def _sizes(self) -> list[int] | int:
         """The numbers of components to try, or the most that an open search may reach."""
@@ -233,6 +404,9 @@ class Fitter:
             room = int(self.sample.size[1] / self._row_weight / 5)
             return max(1, min(self.policy.most_components, distinct, room))
         sizes = sorted(set(wanted if isinstance(wanted, list) else [wanted]))
+        if self._variational:  # a named start is the classic way: begin with too many
+            most = min(sizes[-1], distinct)
+            return [most] if self._method else most
         if sizes[0] > distinct:
             raise DataError(
                 f"n_components is {sizes[0]}, but there are only {distinct} distinct rows; "

@@ -1,6 +1,7 @@
 """What EM climbs, the log-likelihood plus a conjugate log-prior, and the M-step that climbs it."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Objective:
     levels: dict[int, Floats] = field(default_factory=dict)  # their counts, by categorical column
     floor: Floats | None = None  # a constraint: no covariance is smaller than this diagonal
     fixed: dict[str, Floats] = field(default_factory=dict)  # weights, means or blocks to keep
+    is_bound: ClassVar[bool] = False  # whether it bounds the evidence, and so is worth reporting
 
     def maximize(self, statistics: Statistics, current: Mixture | None = None) -> Mixture:
         """The M-step. Where it has no closed form, it goes on from the `current` mixture."""

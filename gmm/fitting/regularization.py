@@ -7,7 +7,7 @@ import numpy as np
 
 from gmm.arrays import Array, Floats
 from gmm.data.columns import Columns
-from gmm.errors import OptionError
+from gmm.fitting import priors
 from gmm.fitting.objective import Objective
 from gmm.model import covariance
 from gmm.model.statistics import Statistics
@@ -38,7 +38,7 @@ class Regularizer:
                 statistics.counts[:, None] + 1e-300
             )
             spreads = np.maximum(spreads, np.maximum(columns.floor, 1e-22 * columns.variances))
-            within = np.average(spreads, axis=0, weights=statistics.counts)
+            within = statistics.counts @ spreads / (k * average_count)
             rows = self.row_weight * self._imaginary_rows(statistics, structure, within)
             # The least amount goes by the narrowest real component, which it must not widen.
             narrowest = spreads[statistics.counts >= min(20, average_count * 0.99)].min(axis=0)
@@ -98,25 +98,11 @@ class Regularizer:
         return float(_STRENGTHS[chosen]) if chosen else 0.0
 
     def _with_prior(self, objective: Objective, prior: Prior, k: int) -> Objective:
-        """Defaults are Fraley and Raftery's (2007)."""
-        d = len(self.columns.means)
-        mean = self.columns.means if prior.mean is None else np.array(prior.mean)
-        if mean.shape != (d,):
-            raise OptionError(f"prior.mean must hold {d} numbers, one a numeric column")
-        given = (
-            self.columns.variances / k ** (2 / max(d, 1)) if prior.scale is None else prior.scale
-        )
-        scale = np.array(given, object)
-        if scale.shape not in ((d,), (d, d)) or any(isinstance(x, list) for x in scale.flat):
-            raise OptionError(f"prior.scale must be a {d} × {d} matrix, or its diagonal")
-        scale = scale.astype(float) if scale.ndim == 2 else np.diag(scale.astype(float))
-        if not np.allclose(scale, scale.T) or not np.isfinite(covariance.whiten(scale[None])[1]):
-            raise OptionError("prior.scale must be symmetric and positive definite")
-        diagonal = objective.structure.diagonal
-        freedom = d + 2 if prior.degrees_of_freedom is None else prior.degrees_of_freedom
+        d, diagonal = len(self.columns.means), objective.structure.diagonal
+        mean, scale, freedom = priors.completed(prior, self.columns, k, diagonal)
         return replace(
             objective,
-            scatter=objective.scatter + (scale.diagonal() if diagonal else scale),
+            scatter=objective.scatter + scale,
             scatter_rows=objective.scatter_rows + freedom + (1 if diagonal else d) + 2,
             mean=mean,
             mean_rows=prior.mean_precision,

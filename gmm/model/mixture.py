@@ -211,6 +211,16 @@ class Mixture:
         vars(result)["schema"] = schema or self.schema
         return result
 
+    def heaviest_first(self) -> "Mixture":
+        return self.reordered(np.argsort(-self.weights, kind="stable"))
+
+    def with_log_weights(self, log_weights: Floats) -> "Mixture":
+        """These components, weighted otherwise in the E-step. The weights need not sum to 1."""
+        parts = (self.weights, self.means, self.blocks, self.structure, self.categories)
+        result = self.assemble(*parts)
+        vars(result)["log_weights"] = np.reshape(log_weights, self.weights.shape).astype(float)
+        return result
+
     def marginal(self, columns: Sequence[str | int] | str | int) -> "Mixture":
         """The distribution of some `columns`, given by name or position, in that order."""
         positions = self._positions([columns] if np.ndim(columns) == 0 else columns)
@@ -405,22 +415,20 @@ class Mixture:
     @functools.cached_property
     def _packed(self) -> Packed:
         k, d = self.means.shape
-        columns = [j for j in range(self.n_columns) if j not in self.categories]
+        positions = _column_layout(d, tuple((j, t.shape[1]) for j, t in self.categories.items()))
         block = (d,) if self.structure.diagonal else (d, d)
         if (
-            (self.weights.shape, len(columns)) != ((k,), d)
+            self.weights.shape != (k,)
+            or not all(0 <= j < self.n_columns for j in self.categories)
             or self.blocks.shape not in ((k, *block), (1, *block))
             or not k
             or any(len(table) != k or not table.size for table in self.categories.values())
         ):
             raise OptionError("the shapes of the mixture's parameters do not agree")
-        columns += [*self.categories, 0]
         log_levels = np.empty((0, k))
         if tables := list(self.categories.values()):
-            columns += np.cumsum([table.shape[1] for table in tables]).tolist()
             log_levels = np.ascontiguousarray(np.log(np.hstack(tables)).T, np.float64)
         offsets = self.log_weights - 0.5 * (self.log_determinants + d * math.log(2 * math.pi))
-        positions = np.array(columns, np.int64)
         return Packed(positions, self.means, self._whiteners, offsets, log_levels, _NO_CELLS)
 
     @functools.cached_property
@@ -429,3 +437,13 @@ class Mixture:
         lanes = np.arange(-(-self.n_components // NARROW) * NARROW).clip(max=len(precisions) - 1)
         by_lane = np.ascontiguousarray(precisions[lanes].transpose(1, 2, 0))
         return self._packed._replace(precisions=by_lane)
+
+
+@functools.lru_cache(64)
+def _column_layout(d: int, categorical: tuple[tuple[int, int], ...]) -> Integers:
+    """`Packed.columns`, given each categorical column's position and size."""
+    sizes = dict(categorical)
+    numeric = [j for j in range(d + len(sizes)) if j not in sizes]
+    layout = np.array([*numeric, *sizes, *np.cumsum([0, *sizes.values()])], np.int64)
+    layout.setflags(write=False)
+    return layout

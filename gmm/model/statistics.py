@@ -1,5 +1,6 @@
 """Sufficient statistics: what a pass over rows returns. Those of two sets of rows add."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -63,11 +64,16 @@ class Statistics:
         )
 
     @property
+    def diagonal(self) -> "Statistics":
+        """Without the products of different columns."""
+        return replace(self, squares=covariance.variances(self.squares))
+
+    @property
     def shifts(self) -> Floats:
         """From each centre to its rows' mean."""
         return self.sums / np.maximum(self.counts, 1e-300)[:, None]
 
-    @property
+    @functools.cached_property
     def scatter(self) -> Floats:
         """The squares about each component's own mean."""
         return self.squares - self._counted(covariance.outer(self.shifts, self.squares))

@@ -90,7 +90,7 @@ def _along_common_axes(rule: Projection) -> Projection:
     return project
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Structure:
     code: CovarianceType
     pool: Callable[[Floats], Floats] = lambda sums: sums
@@ -124,6 +124,11 @@ class Structure:
     def free_form(self) -> bool:
         """Whether each covariance, but for its volume, rests on its own component's rows alone."""
         return self.code[1] == "V" and self.code[2] != "E"
+
+    @property
+    def needs_full_rank(self) -> bool:
+        """Whether a component can lie flat along rows that are fewer than the columns."""
+        return "V" in self.code[1:] and not self.diagonal
 
     def n_parameters(self, k: int, d: int) -> int:
         copies, sizes = {"I": 0, "E": 1, "V": k}, (1, d - 1, d * (d - 1) // 2)

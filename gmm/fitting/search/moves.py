@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +13,27 @@ from gmm.fitting.em import State, iterate
 from gmm.fitting.objective import Objective
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.search import cuts, merges, starts
+from gmm.model import covariance
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
-from gmm.model.structures import Structure
+from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
 _ROWS_A_SPLIT = 2048
+_AGREEING = 4  # starts that reach the same best optimum, after which more are seldom of use
+_SAME = 0.3  # nats within which two short runs have reached one optimum
+# Each kind of start, and the structure under which it first settles, if not the search's own:
+# a stiffer one has fewer optima, and a looser one gets past those of a stiff one.
+_STARTS: list[tuple[StartMethod, str | None]] = [
+    ("agglomerative", None),
+    ("kmeans", "diag"),
+    ("k-means++", None),
+    ("random", None),
+    ("kmeans", "tied"),
+    ("random_from_data", None),
+    ("k-means++", None),
+    ("kmeans", "full"),
+]
 
 
 @dataclass(frozen=True)
@@ -30,18 +45,61 @@ class Search:
     regularizer: Regularizer
     rng: np.random.Generator
     report: Callable[[float], None]
+    method: StartMethod | None = None  # the only kind of start that may be used
+    thorough: bool = False  # whether the rows are so few that many starts cost little
+
+    def under(self, structure: Structure) -> "Search":
+        return self if structure is self.structure else replace(self, structure=structure)
+
+    def best(self, near: State, k: int, patience: float = 2) -> State:
+        """The best mixture of k components that can be found, given a good one of any size."""
+        states = [self.moved(near, k)]
+        if self.method or k == 1:
+            return states[0]
+        for other in self._other_starts(k) if self.thorough else ():
+            states.append(other)
+            top = max(map(self.merit, states))
+            if sum(self.merit(state) > top - _SAME for state in states) >= _AGREEING:
+                patience = 1
+                break
+        return self.improved(max(states, key=self.merit), patience)
+
+    def _other_starts(self, k: int) -> Iterator[State]:
+        for method, via in _STARTS:
+            if via:
+                yield self.adopted(self.under(STRUCTURES[via]).started(method, k, race=1), 20)
+            else:
+                yield self.started(method, k, race=1, steps=20)
+
+    def moved(self, state: State, k: int) -> State:
+        """A quick way from one size to another."""
+        return self.resumed(self.started(self.method, k) if self.method else self.resized(state, k))
+
+    def adopted(self, state: State, steps: int = 0) -> State:
+        """The M-step on the responsibilities of a mixture of any structure, and `steps` more."""
+        mixture, statistics = state.mixture, state.statistics
+        if self.structure.diagonal:
+            statistics = statistics.diagonal
+        elif mixture.structure.diagonal:
+            parts = (mixture.weights, mixture.means, covariance.matrices(mixture.blocks))
+            as_full = Mixture.assemble(*parts, STRUCTURES["full"], mixture.categories)
+            statistics = self.rows.statistics(as_full)
+        return self.settle(statistics, steps)
+
+    def resumed(self, state: State, steps: int = 20, tol: float = 3e-4) -> State:
+        return self.settle(state.statistics, steps, tol, state.mixture)
 
     def single(self) -> State:
         return self.settle(
             self.rows.statistics(starts.independent(self.regularizer.columns, self.structure))
         )
 
-    def started(self, method: StartMethod, k: int, race: int = 4) -> State:
+    def started(self, method: StartMethod, k: int, race: int = 4, steps: int = 5) -> State:
         """The best of a short race between starts of one kind; one alone may sit on a saddle."""
         states = []
         for _ in range(race):
             labels = starts.partition(method, self._points, self.rows.frequencies, k, self.rng)
-            states.append(self.settle(self._parted(self.rows, labels, k), steps=5))
+            states.append(self.settle(self._parted(self.rows, labels, k), steps))
         return max(states, key=self.merit)
 
     def resized(self, state: State, k: int) -> State:
@@ -64,18 +122,24 @@ class Search:
             if self._merges(state)[0][0] > 4 * max(worthwhile, *(gain for gain, _ in splits)):
                 break  # no component can be spared for what any split would gain
             grown = self._grown(state, splits, math.ceil(k / (2, 3, 6)[rounds % 3]))
-            rival = self.settle(self.resized(grown, k).statistics)
+            rival = self.resumed(self.resized(grown, k))
             gain, rounds = self.merit(rival) - self.merit(state), rounds + 1
             state = rival if gain > 0 else state
             if gain < worthwhile:
                 patience -= 0.4 if gain < -worthwhile else 1
         return state
 
-    def settle(self, statistics: Statistics, steps: int = 20, tol: float = 3e-4) -> State:
+    def settle(
+        self,
+        statistics: Statistics,
+        steps: int = 20,
+        tol: float = 3e-4,
+        current: Mixture | None = None,
+    ) -> State:
         """A short run of EM, from the M-step on `statistics`."""
         tol *= min(1, self.rows.size[1] / 2000)  # with few rows, choices turn on a nat or two
         objective = self._objective(statistics)
-        state = State.at(objective.maximize(statistics), self.rows, objective)
+        state = State.at(objective.maximize(statistics, current), self.rows, objective)
         run = iterate(state, self.rows, objective, accelerate=True)
         for _ in range(steps):
             state, gain, remaining = next(run)
@@ -91,8 +155,7 @@ class Search:
         return _handicaps(statistics.counts, self._least_rows(len(statistics.counts)))
 
     def _least_rows(self, k: int) -> float:
-        matrices = self.structure.free_form and not self.structure.diagonal
-        d = len(self.regularizer.columns.numeric) if matrices else 1
+        d = len(self.regularizer.columns.numeric) if self.structure.needs_full_rank else 1
         average = self.rows.size[1] / k
         return min(d + 1.5 + min(6, average / 20), 0.8 * average)
 

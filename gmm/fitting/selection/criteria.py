@@ -1,19 +1,22 @@
 """The criteria that compare candidate mixtures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from gmm import options
 from gmm.arrays import Floats, Integers
 from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 from gmm.data.units import independent_units
+from gmm.fitting.em import State
+from gmm.fitting.objective import Objective
 from gmm.model import covariance
 from gmm.model.divergence import js_distance
 from gmm.model.mixture import Mixture
-from gmm.options import Criterion
+from gmm.model.statistics import Statistics
 
 _SILHOUETTE_ROWS = 1000
 
@@ -27,33 +30,33 @@ def aic(log_likelihood: float, n_parameters: int) -> float:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Rating:
     value: float  # the criterion in its usual form
     loss: float  # lower is better
     row_losses: Floats = field(default_factory=lambda: np.empty(0))  # if held out
 
 
-class Judge:
+class Criterion:
     """Says which rows to fit (`training`), then rates one mixture from each of those sets."""
 
-    def __init__(self, criterion: Criterion, rows: Rows, columns: Columns, doubt: float) -> None:
+    def __init__(
+        self, name: options.Criterion, rows: Rows, columns: Columns, doubt: float = 0
+    ) -> None:
         """`doubt` × log n is added to AIC for each component: the price of searching for it."""
-        self.criterion, self._rows, self._columns, self._doubt = criterion, rows, columns, doubt
+        self.name, self._rows, self._columns, self._doubt = name, rows, columns, doubt
         self.training, self._held_out = [rows], []
-        if criterion in ("heldout", "js"):
-            n_folds = 2 if criterion == "js" else 4
+        if name in ("heldout", "js"):
+            n_folds = 2 if name == "js" else 4
             fold = independent_units(rows, columns) % n_folds
             if fold.max() + 1 < n_folds:  # nothing can be held out
-                self.criterion = "bic"
+                self.name = "bic"
                 return
-            used = range(
-                n_folds if criterion == "js" else min(n_folds, math.ceil(2000 / len(rows)))
-            )
+            used = range(n_folds if name == "js" else min(n_folds, math.ceil(2000 / len(rows))))
             self.training = [rows[fold != f] for f in used]
             self._held_out = [rows[fold == f] for f in used]
             self._weights = np.concatenate([part.frequencies for part in self._held_out])
 
-    def __call__(self, mixtures: Sequence[Mixture]) -> Verdict:
+    def __call__(self, mixtures: Sequence[Mixture]) -> Rating:
         if self._held_out:
             pairs = zip(mixtures, self._held_out, strict=True)
             losses = np.concatenate([-self._scores(mixture, rows)[0] for mixture, rows in pairs])
@@ -61,32 +64,41 @@ class Judge:
             knee = np.quantile(losses, 0.99) + 10
             losses = np.minimum(losses, knee) + np.log1p(np.maximum(losses - knee, 0))
             loss = float(np.average(losses, weights=self._weights))
-            return Verdict(_distance(*mixtures) if self.criterion == "js" else -loss, loss, losses)
+            return Rating(_distance(*mixtures) if self.name == "js" else -loss, loss, losses)
         (mixture,), rows = mixtures, self._rows
         log_density, shares = self._scores(mixture, rows)
-        if self.criterion == "silhouette":
+        if self.name == "silhouette":
             width = self._silhouette(shares[:_SILHOUETTE_ROWS].argmax(axis=1))
-            return Verdict(width, -width)
-        if self.criterion == "icl":
+            return Rating(width, -width)
+        if self.name == "icl":
             log_density = log_density + np.log(shares.max(axis=1))
         total, size = float(log_density @ rows.frequencies), mixture.n_parameters
-        value = aic(total, size) if self.criterion == "aic" else bic(total, size, rows.size[1])
-        if self.criterion == "aic":
+        value = aic(total, size) if self.name == "aic" else bic(total, size, rows.size[1])
+        if self.name == "aic":
             value += self._doubt * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
-        return Verdict(value, value)
+        return Rating(value, value)
 
-    def choose(self, verdicts: Sequence[Verdict]) -> int:
-        """The winner among verdicts that run from the simplest mixture to the richest."""
-        best = min(range(len(verdicts)), key=lambda i: verdicts[i].loss)
+    def choose(self, ratings: Sequence[Rating]) -> int:
+        """The winner among ratings that run from the simplest mixture to the richest."""
+        best = min(range(len(ratings)), key=lambda i: ratings[i].loss)
         if not self._held_out:
             return best
-        close = [i for i, verdict in enumerate(verdicts) if self._ties(verdict, verdicts[best])]
-        return min(close, key=lambda i: verdicts[i].value) if self.criterion == "js" else close[0]
+        close = [i for i, rating in enumerate(ratings) if self._ties(rating, ratings[best])]
+        return min(close, key=lambda i: ratings[i].value) if self.name == "js" else close[0]
+
+    @property
+    def nat(self) -> float:
+        """About how much one nat of log-likelihood lowers a loss."""
+        return 1 / self._rows.size[1] if self._held_out or self.name == "silhouette" else 2
+
+    def reach(self, mixture: Mixture) -> float:
+        """How much a longer search can lower a loss: about a nat a parameter of one component."""
+        return self.nat * mixture.n_parameters / mixture.n_components
 
     def rejects(self, mixture: Mixture) -> bool:
         """Whether log-densities within components vary clearly more than a Gaussian's d / 2."""
         rows = self._rows[~np.any(np.isnan(self._rows.values), axis=1)]
-        if not self._doubt or self.criterion != "aic" or mixture.categories or len(rows) < 200:
+        if not self._doubt or self.name != "aic" or mixture.categories or len(rows) < 200:
             return False
         log_density, shares, _ = mixture.evaluate(rows.values)
         owners, joint = shares.argmax(axis=1), log_density + np.log(shares.max(axis=1))
@@ -99,11 +111,11 @@ class Judge:
         costs = covariance.variances(mixture.precisions) @ self._columns.steps**2 / 12
         return log_density - shares @ np.broadcast_to(costs, mixture.n_components), shares
 
-    def _ties(self, verdict: Verdict, best: Verdict) -> bool:
+    def _ties(self, rating: Rating, best: Rating) -> bool:
         """Whether the held-out losses are within a standard error of the best."""
-        differences = (verdict.row_losses - best.row_losses).clip(-10, 10)
+        differences = (rating.row_losses - best.row_losses).clip(-10, 10)
         variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
-        return bool(verdict.loss - best.loss <= np.sqrt(variance))
+        return bool(rating.loss - best.loss <= np.sqrt(variance))
 
     def _silhouette(self, labels: Integers) -> float:
         """The mean silhouette width of the first rows, in standard scores; 0 for one cluster."""
@@ -120,6 +132,22 @@ class Judge:
         outside = np.where(member, np.inf, sums / sizes).min(axis=1)
         widths = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
         return float(np.average(widths * (peers > 0), weights=weights))
+
+
+class EvidenceBound(Criterion):
+    """A variational fit's own criterion: the lower bound that it reaches from each mixture."""
+
+    def __init__(
+        self, rows: Rows, columns: Columns, objective: Callable[[Statistics], Objective]
+    ) -> None:
+        super().__init__("bic", rows, columns)
+        self._objective = objective
+
+    def __call__(self, mixtures: Sequence[Mixture]) -> Rating:
+        statistics = self._rows.statistics(mixtures[0].heaviest_first())
+        objective = self._objective(statistics)
+        bound = State.at(objective.maximize(statistics), self._rows, objective).value
+        return Rating(bound, -bound)
 
 
 def _distance(first: Mixture, second: Mixture) -> float:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import gmm
-from tests.support.mixtures import STRUCTURES, random_mixture
+from gmm.model import covariance, structures
+from tests.support.mixtures import random_mixture
 
 CRITERIA = ["heldout", "bic", "aic", "icl", "silhouette", "js"]
 
@@ -29,11 +30,17 @@ def test_an_open_search_finds_the_planted_size(k):
     assert gmm.fit(rows).mixture.n_components == k
 
 
-@pytest.mark.parametrize("structure", STRUCTURES)
+@pytest.mark.parametrize("structure", structures.candidates("auto"), ids=lambda each: each.name)
 def test_the_planted_structure_is_chosen(structure):
-    rows = random_mixture(2, 3, 4, structure, apart=4).sample(2000, 0)[0]
-    mixture = gmm.fit(rows, covariance_type="auto").mixture
-    assert (mixture.n_components, mixture.covariance_type) == (3, structure)
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3, 3)))[0]
+    free = axes * np.array([[1, 1.5, 2], [0.1, 4, 30], [0.02, 0.04, 1]])[:, None] @ axes.mT
+    blocks = covariance.variances(free) if structure.diagonal else free
+    blocks = structure.project(structure.pool(blocks), np.full(3, 1 / 3))
+    truth = gmm.Mixture(
+        [1 / 3] * 3, 40 * np.eye(3), structure.from_blocks(blocks, 3), structure.name
+    )
+    mixture = gmm.fit(truth.sample(3000, 0)[0], covariance_type="auto").mixture
+    assert (mixture.n_components, mixture.covariance_type) == (3, structure.name)
 
 
 def test_the_table_lists_each_candidate():
