@@ -1,12 +1,15 @@
-"""Missing cells, handled through the precision matrix P with vectors running along components.
+"""Missing cells, with vectors running along components.
 
-Given a row's other cells, its m missing ones have covariance C = inv(P[m, m]) and mean
-μ[m] - C P[m, :] (x - μ). With that mean filled in, the dense kernels apply, and the marginal
-density differs from theirs by a factor |2πC|^½. A row costs O(m d + m³), whatever its pattern.
+Given a row's o observed cells, its m missing ones have covariance C = inv(P[m, m]) and mean
+μ[m] - C P[m, :] (x - μ), where P is the precision. With that mean filled in, the dense kernels
+apply, and the marginal density differs from theirs by a factor |2πC|^½. That costs O(m d + m³).
+
+A row that is mostly missing goes through the covariance Σ instead, at O(o² d): with
+B = Σ[m, o] inv(Σ[o, o]), the mean is μ[m] + B (x - μ)[o] and C = Σ[m, m] - B Σ[o, m].
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +29,17 @@ class Gaps(NamedTuple):
     variances: Floats  # (cells, K padded) conditional variances
     corrections: Floats  # (rows, K padded) log |2πC|^½
     block: Floats  # (most cells in a row + 1, the same, NARROW) room for one C and one vector
+
+
+def by_lane(precisions: Floats, blocks: Floats, log_determinants: Floats, k: int) -> Floats:
+    """`Packed.precisions` for k components: P on Σ on a line of log |Σ|. If diagonal, P alone."""
+    if precisions.ndim == 2:
+        stacked = precisions[:, None]
+    else:
+        last = np.resize(log_determinants, len(blocks)).repeat(blocks.shape[1])
+        stacked = np.concatenate([precisions, blocks, last.reshape(len(blocks), 1, -1)], axis=1)
+    lanes = np.arange(-(-k // NARROW) * NARROW).clip(max=len(stacked) - 1)
+    return np.ascontiguousarray(stacked[lanes].transpose(1, 2, 0))
 
 
 @inner
@@ -81,6 +95,69 @@ def invert(precisions: Floats, k: int, columns: Integers, first: int, m: int, c:
 
 
 @inner
+def is_sparse(m: int, d: int, precisions: Floats) -> bool:
+    """Whether Σ is the cheaper way: o³ + m o² < m³."""
+    return len(precisions) > 1 and 4 * (d - m) < 3 * m
+
+
+@inner
+def invert_observed(covariances: Floats, k: int, missing: Integers, c: Floats) -> Integers:
+    """`invert` Σ[o, o]. Returns the observed columns."""
+    observed = np.empty(covariances.shape[1] - len(missing), np.int64)
+    a = 0
+    for j in range(covariances.shape[1]):
+        if a < len(missing) and missing[a] == j:
+            a += 1
+        else:
+            observed[j - a] = j
+    invert(covariances, k, observed, 0, len(observed), c)
+    return observed
+
+
+@inner
+def regress(covariances: Floats, k: int, i: int, observed: Integers, c: Floats) -> None:
+    """After `invert_observed`, leave the missing column i's line of B in the last line of c."""
+    for a in range(len(observed)):
+        slope = zeros()
+        for b in range(len(observed)):
+            inverse = load(c, (max(a, b), min(a, b), 0))
+            slope = fma(inverse, load(covariances, (i, observed[b], k)), slope)
+        store(c, (len(c) - 1, a, 0), slope)
+
+
+@inner
+def remaining(covariances: Floats, k: int, i: int, j: int, observed: Integers, c: Floats) -> Any:
+    """C[i, j], after `regress` for i."""
+    explained = zeros()
+    for a in range(len(observed)):
+        slope = load(c, (len(c) - 1, a, 0))
+        explained = fma(slope, load(covariances, (j, observed[a], k)), explained)
+    return load(covariances, (i, j, k)) - explained
+
+
+@inner
+def condition_sparse(
+    values: Floats, t: int, k: int, centres: Floats, precisions: Floats, gaps: Gaps
+) -> None:
+    """`condition` for row t and the components from k on, through Σ."""
+    d, c, first = len(centres), gaps.block, gaps.starts[t]
+    covariances, missing = precisions[d:], gaps.columns[first : gaps.starts[t + 1]]
+    observed = invert_observed(covariances, k, missing, c)
+    log_determinant = load(covariances, (d, 0, k)) - load(c, (len(observed), len(observed), 0))
+    correction = fma(log_determinant, 0.5, 0.5 * len(missing) * math.log(2 * math.pi))
+    store(gaps.corrections, (t, k), correction)
+    for cell, i in enumerate(missing, first):
+        regress(covariances, k, i, observed, c)
+        mean = load(centres, (i, 0))
+        for a, j in enumerate(observed):
+            mean = fma(load(c, (len(c) - 1, a, 0)), values[j, t] - load(centres, (j, 0)), mean)
+        store(gaps.means, (cell, k), mean)
+        least = 1.0 / load(precisions, (i, i, k))  # given all other cells; rounding may go below
+        variance = remaining(covariances, k, i, i, observed, c)
+        store(gaps.variances, (cell, k), larger(variance, least))
+
+
+@inner
 def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: Gaps) -> None:
     """Work out the conditional distribution of every missing cell under every component."""
     n_components, d = means.shape
@@ -96,6 +173,9 @@ def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: G
             first, m = starts[t], starts[t + 1] - starts[t]
             if m == 0:
                 store(corrections, (t, k), zeros())
+                continue
+            if is_sparse(m, d, precisions):
+                condition_sparse(values, t, k, centres, precisions, gaps)
                 continue
             invert(precisions, k, columns, first, m, c)
             correction = fma(load(c, (m, m, 0)), -0.5, 0.5 * m * math.log(2 * math.pi))
@@ -127,10 +207,11 @@ def fill(values: Floats, k: int, rows: Integers, columns: Integers, means: Float
 
 @inner
 def add_uncertainty(joint: Floats, n: int, precisions: Floats, gaps: Gaps, out: Floats) -> None:
-    """Add each row's responsibility × C to `out`, which is shaped like the precisions."""
+    """Add each row's responsibility × C to `out`, which is shaped like P."""
     n_components = len(joint) - 1
     starts, columns, c = gaps.starts, gaps.columns, gaps.block
-    diagonal = len(precisions) == 1
+    diagonal, d = len(precisions) == 1, precisions.shape[1]
+    covariances = precisions[d:]
     shares = np.zeros((n, out.shape[2]))
     for k in range(n_components):
         for t in range(n):
@@ -138,9 +219,18 @@ def add_uncertainty(joint: Floats, n: int, precisions: Floats, gaps: Gaps, out: 
     for k in range(0, n_components, NARROW):
         for t in range(n):
             first, m = starts[t], starts[t + 1] - starts[t]
-            if m:
+            share = load(shares, (t, k))
+            if is_sparse(m, d, precisions):
+                missing = columns[first : first + m]
+                observed = invert_observed(covariances, k, missing, c)
+                for a, i in enumerate(missing):
+                    regress(covariances, k, i, observed, c)
+                    for j in missing[: a + 1]:
+                        entry = remaining(covariances, k, i, j, observed, c)
+                        store(out, (i, j, k), fma(share, entry, load(out, (i, j, k))))
+            elif m:
                 invert(precisions, k, columns, first, m, c)
-            for a in range(m):
-                for b in range(a if diagonal else 0, a + 1):
-                    at = (0 if diagonal else columns[first + a], columns[first + b], k)
-                    store(out, at, fma(load(shares, (t, k)), load(c, (a, b, 0)), load(out, at)))
+                for a in range(m):
+                    for b in range(a if diagonal else 0, a + 1):
+                        at = (0 if diagonal else columns[first + a], columns[first + b], k)
+                        store(out, at, fma(share, load(c, (a, b, 0)), load(out, at)))

@@ -11,6 +11,8 @@ import numba
 from numba import types
 from numba.core.runtime import rtsys
 
+from gmm.kernels.simd import NARROW, WIDE
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # No fastmath: it makes NaN checks lie and lets the order of sums vary.
@@ -18,7 +20,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # Numba's disk cache misses edits to a callee in another file, so entries are named after all files.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+# The vector width follows this processor, which Numba's key does not if NUMBA_CPU_NAME is set.
+_DIGEST = f"{hashlib.sha256(_SOURCES).hexdigest()[:12]}_{NARROW}x{WIDE}"
 
 _compilers: list[Callable[[], object]] = []
 

@@ -138,7 +138,7 @@ def accumulate(
     values, joint = tile
     weight, centred = scratch(1, len(rows)), scratch(padded(d + 1, 3), len(rows))
     active_rows = np.empty(TILE + 1, np.int64)
-    uncertainty = np.zeros(precisions.shape)
+    uncertainty = np.zeros(precisions[:d].shape)
     missing = 0
     for start in range(0, len(rows), TILE):
         part = rows[start : start + TILE]

@@ -13,8 +13,8 @@ from gmm.arrays import Array, Floats, Integers
 from gmm.data.schema import Schema, refuse_infinity
 from gmm.errors import CollapseError, DataError, OptionError
 from gmm.kernels import passes
+from gmm.kernels.gaps import by_lane
 from gmm.kernels.layout import Packed
-from gmm.kernels.simd import NARROW
 from gmm.model import covariance, parameters, univariate
 from gmm.model.conditional import Conditionals, Moments, given_leading
 from gmm.model.statistics import Statistics
@@ -433,10 +433,8 @@ class Mixture:
 
     @functools.cached_property
     def _packed_for_gaps(self) -> Packed:
-        precisions = self.precisions[:, None] if self.structure.diagonal else self.precisions
-        lanes = np.arange(-(-self.n_components // NARROW) * NARROW).clip(max=len(precisions) - 1)
-        by_lane = np.ascontiguousarray(precisions[lanes].transpose(1, 2, 0))
-        return self._packed._replace(precisions=by_lane)
+        stacked = by_lane(self.precisions, self.blocks, self.log_determinants, self.n_components)
+        return self._packed._replace(precisions=stacked)
 
 
 @functools.lru_cache(64)
