@@ -4,7 +4,7 @@ import functools
 import itertools
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Never, cast
 
 import numpy as np
@@ -49,7 +49,6 @@ class Fit:
     n_rows: float  # the total weight
     regularization: float
     candidates: list[Candidate]  # empty unless there was a choice
-    warnings: list[str] = field(default_factory=list)
     posterior: Posterior | None = None  # of a variational fit, with its empty components
     slack: float = 0.0  # a variational `trace` is a lower bound, which ends this far below
 
@@ -140,9 +139,8 @@ def fit(
     with threads.serial_blas():
         result = Fitter.of(data, options, progress).fit(data)
     if isinstance(options.n_components, int) and isinstance(options.init, str) and method == "em":
-        result = replace(result, warnings=_strays(result.mixture, data))
-    for message in result.warnings:
-        warnings.warn(message, stacklevel=2)
+        for message in _strays(result.mixture, data):
+            warnings.warn(message, stacklevel=2)
     return result
 
 
