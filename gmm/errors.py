@@ -25,8 +25,14 @@ class DataError(GMMError):
         self.line = line
 
     @classmethod
-    def at(cls, row: int, column: str, why: str) -> "DataError":
-        return cls(f"row {row}, column {column!r}: {why}", row, column)
+    def at(cls, row: int, column: str | None, why: str) -> "DataError":
+        place = f"row {row}" if column is None else f"row {row}, column {column!r}"
+        return cls(f"{place}: {why}", row, column)
+
+    def moved(self, row: int, line: int | None) -> "DataError":
+        """This fault of a row, told by where the row stands in a file."""
+        place = f"line {line}, row {row}" if line else f"row {row}"
+        return DataError(str(self).replace(f"row {self.row}", place, 1), row, self.column, line)
 
 
 class CollapseError(DataError):

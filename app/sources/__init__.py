@@ -1,4 +1,4 @@
 """Training on files that may be larger than memory, here or on a Dask cluster.
 
-files -> pieces -> a survey of the columns' roles -> partitions, which are kept for the whole fit.
+files -> chunks -> a sample that gives the columns their roles -> partitions, kept for the fit.
 """

@@ -1,4 +1,4 @@
-"""A Dask cluster as the site of a job. Its workers need this package, and access to the files."""
+"""A Dask cluster as a job's executor. Its workers need this package, and access to the files."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -12,18 +12,18 @@ import numpy as np
 from distributed import Client, KilledWorker
 
 from app.errors import UnavailableError
-from app.sources.pieces import Piece
-from app.sources.sites import R, Read, Site, T
+from app.sources.chunks import Chunk
+from app.sources.executor import Executor, R, Read, T
 from gmm.data.cluster import Distributed
 from gmm.data.rows import Partitioned, Rows
 from gmm.data.schema import Schema
 from gmm.errors import DataError
 
 PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
-PIECES_A_SHARE = 8  # fewer tasks spare the scheduler; smaller ones are easier to spill and redo
+CHUNKS_A_SHARE = 8  # fewer tasks spare the scheduler; smaller ones are easier to spill and redo
 
 
-class Cluster(Site):
+class Cluster(Executor):
     def __init__(self, client: Any) -> None:
         self._client = client
 
@@ -32,12 +32,12 @@ class Cluster(Site):
         self._check(futures)
         return list(self._client.gather(futures))
 
-    def keep(self, read: Read, pieces: Sequence[Piece], schema: Schema) -> Partitioned:
+    def keep(self, read: Read, chunks: Sequence[Chunk], schema: Schema) -> Partitioned:
         """Each thread gets an equal part, since every pass waits for the last of them."""
         threads = [worker for worker, n in self._client.nthreads().items() for _ in range(n)]
         threads = threads or [None]
-        rounds = math.ceil(len(pieces) / (PIECES_A_SHARE * len(threads)))
-        runs = np.array_split(np.array(pieces), min(rounds * len(threads), len(pieces)))
+        rounds = math.ceil(len(chunks) / (CHUNKS_A_SHARE * len(threads)))
+        runs = np.array_split(np.array(chunks), min(rounds * len(threads), len(chunks)))
         submit = partial(self._client.submit, _attempt, work=partial(_read, read), pure=False)
         shares = [
             submit(list(run), workers=worker, allow_other_workers=True)
@@ -53,7 +53,7 @@ class Cluster(Site):
 
 
 @contextmanager
-def connect(scheduler: str) -> Iterator[Site]:
+def connect(scheduler: str) -> Iterator[Executor]:
     """The workers drop a job's rows when its client leaves or dies."""
     client: Any = Client
     try:
@@ -79,5 +79,5 @@ def _fault(outcome: object) -> DataError | None:
     return outcome if isinstance(outcome, DataError) else None
 
 
-def _read(read: Read, pieces: list[Piece]) -> list[Rows]:
-    return [rows for piece in pieces for rows in read(piece)]
+def _read(read: Read, chunks: list[Chunk]) -> list[Rows]:
+    return [rows for chunk in chunks for rows in read(chunk)]

@@ -3,78 +3,77 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from app.settings import Settings
-from app.sources import delimited, files, parquet, sites
-from app.sources.partitions import Encoder, with_shared_levels
-from app.sources.pieces import Piece, naming
-from app.sources.survey import survey
-from app.tables import IgnoredColumn, Limits, Preview, TableOptions
-from app.tables.matching import locate
-from app.tables.training import preview
-from gmm.data.rows import Partitioned, Rows
+from app.sources import executor, files
+from app.sources.chunks import Chunk, naming, split
+from app.sources.sampling import infer_schema
+from app.tables import TableOptions, Training
+from app.tables.table import MOST_SKIPPED
+from app.tables.training import NO_CONTEXT, Plan
+from gmm.data.names import locate
+from gmm.data.options import ColumnOptions
+from gmm.data.partitions import encode_partition, with_shared_levels
+from gmm.data.rows import Rows
 from gmm.data.schema import Schema
+from gmm.data.table import Column
 from gmm.errors import DataError
 
+MOST_ROWS = 2**19  # in a partition: narrow rows weigh less than the work on them
 
-@dataclass(frozen=True)
-class Source:
-    """As `tables.Training`, but the points are partitions, which carry the weights and groups."""
-
-    points: Partitioned
-    schema: Schema
-    ignored_columns: list[IgnoredColumn]
-    warnings: list[str]
-    sample_weight: None = None
-    groups: None = None
-
-    def preview(self) -> Preview:
-        missing = np.sum(list(self.points.map(_count_gaps)), axis=0)
-        return preview(
-            self.schema, self.points.size[0], missing, self.ignored_columns, self.warnings
-        )
+Source = Training
 
 
 @contextmanager
-def read(sources: Sequence[str], options: TableOptions, settings: Settings) -> Iterator[Source]:
+def read(
+    sources: Sequence[str],
+    table: TableOptions,
+    settings: Settings,
+    options: ColumnOptions = NO_CONTEXT,
+) -> Iterator[Training]:
+    """The rows of all files in their order, as partitions that live until the block ends."""
     found = files.find(sources, settings.data_roots)
     limits = replace(settings.limits, max_bytes=sys.maxsize, max_rows=sys.maxsize)
-    with _site(settings.dask_scheduler) as site:
-        by_file = site.map(partial(_split, options=options, limits=limits), found)
-        if not (pieces := [piece for own in by_file for piece in own if piece.n_rows]):
+    with _executor(settings.dask_scheduler) as workers:
+        by_file = workers.map(partial(split, options=table, limits=limits), found)
+        chunks = [chunk for own, _ in by_file for chunk in own]
+        if not any(chunk.n_rows for chunk in chunks):
             raise DataError("there are no rows")
-        sample, names = survey(pieces, options, site), pieces[0].names
-        weight, group = (
-            [names[at] for at in locate(name, names)]
-            for name in (options.weight_column, options.group_column)
-        )
-        encoder = Encoder(sample.schema, weight, group)
-        for piece in {piece.names: piece for piece in reversed(pieces)}.values():
-            with naming(piece.file):  # an absent column is told before the long read
-                locate(encoder.names, piece.names)
-        rows = with_shared_levels(site.keep(encoder, pieces, sample.schema))
-        yield Source(rows, rows.schema, sample.ignored_columns, sample.warnings)
+        plan = Plan(chunks[0].names, False, table, options)
+        schema = infer_schema(chunks, plan, workers)
+        for chunk in {chunk.names: chunk for chunk in reversed(chunks)}.values():
+            with naming(chunk.file):  # an absent column is told before the long read
+                locate(_needed(chunk, schema, plan), chunk.names)
+        rows = workers.keep(partial(_encode, schema=schema, plan=plan), chunks, schema)
+        rows = with_shared_levels(rows, [options.entity_column])
+        skipped = [line for _, own in by_file for line in own][:MOST_SKIPPED]
+        yield Training(rows, rows.schema, options, skipped, grouped=bool(plan.group_column))
 
 
-def _site(scheduler: str | None) -> AbstractContextManager[sites.Site]:
+def _executor(scheduler: str | None) -> AbstractContextManager[executor.Executor]:
     if not scheduler:
-        return sites.local()
+        return executor.local()
     from app.sources import cluster
 
     return cluster.connect(scheduler)
 
 
-def _split(file: files.Entry, options: TableOptions, limits: Limits) -> list[Piece]:
-    with naming(file):
-        with file.open() as stream:
-            reader = parquet if stream.read(len(parquet.MAGIC)) == parquet.MAGIC else delimited
-        pieces: list[Piece] = reader.split(file, options, limits)
-        return pieces
+def _needed(chunk: Chunk, schema: Schema, plan: Plan) -> list[str]:
+    """By the first file's names. A file may lack the columns that nobody asked for."""
+    own = [plan.read[at] for at in schema.locate(plan.read)]
+    names = [name for name in own if name not in schema.ignored or chunk.has(name)]
+    return list(dict.fromkeys([*names, *plan.weight_column, *plan.group_column]))
 
 
-def _count_gaps(rows: Rows) -> list[int]:
-    return list(np.count_nonzero(np.isnan(rows.values), axis=0))
+def _encode(chunk: Chunk, schema: Schema, plan: Plan) -> Iterator[Rows]:
+    names = [plan.read[at] for at in schema.locate(plan.read)]
+
+    def encode(batch: dict[str, Column]) -> Rows:
+        n_rows = len(batch[names[0]])
+        columns = [batch.get(name) or Column(name, [None] * n_rows) for name in names]
+        return Rows(*encode_partition(schema, columns), *plan.weights_and_groups(batch, n_rows))
+
+    for rows in chunk.map(encode, _needed(chunk, schema, plan), plan.exact):
+        yield from (rows[at : at + MOST_ROWS] for at in range(0, len(rows), MOST_ROWS))

@@ -1,7 +1,8 @@
-"""How rows get in and results get out. Polars loads only for the CSV and Parquet that need it."""
+"""How rows get in and results get out. `gmm.data` says what the cells mean."""
 
-from app.tables.documents import loads
-from app.tables.matching import Rows, from_columns
+from typing import TYPE_CHECKING, Any
+
+from app.tables.matching import Batch, OnError
 from app.tables.media import (
     CSV,
     JSON,
@@ -11,14 +12,30 @@ from app.tables.media import (
     NPZ,
     PARQUET,
     RESULT_TYPES,
+    XLSX,
     decompress,
     media_type_of,
     negotiate,
 )
-from app.tables.options import Limits, TableOptions, query_options
-from app.tables.results import write, write_points
+from app.tables.options import Limits, TableOptions, query_options, without_nulls
+from app.tables.results import skipped_header, write, write_points
+from app.tables.table import Skipped
 from app.tables.training import IgnoredColumn, Preview, Training
-from app.tables.upload import Upload, from_matrix, read
+
+if TYPE_CHECKING:
+    from app.tables.upload import Upload, from_columns, from_matrix, from_tensors, loads, read
+else:
+
+    def __getattr__(name: str) -> Any:
+        """The parsers load Numba, which the command line does without."""
+        if name not in __all__:
+            raise AttributeError(name)
+        from app.tables import upload
+
+        return globals().setdefault(name, getattr(upload, name))
+
+
+Rows = Batch
 
 __all__ = [
     "CSV",
@@ -29,21 +46,27 @@ __all__ = [
     "NPZ",
     "PARQUET",
     "RESULT_TYPES",
+    "XLSX",
+    "Batch",
     "IgnoredColumn",
     "Limits",
+    "OnError",
     "Preview",
-    "Rows",
+    "Skipped",
     "TableOptions",
     "Training",
     "Upload",
     "decompress",
     "from_columns",
     "from_matrix",
+    "from_tensors",
     "loads",
     "media_type_of",
     "negotiate",
     "query_options",
     "read",
+    "skipped_header",
+    "without_nulls",
     "write",
     "write_points",
 ]

@@ -1,80 +1,110 @@
-"""NumPy arrays: as tables, from npy, and to and from npz."""
+"""NumPy arrays: as tables, from npy, and to npz."""
 
 import io
 import math
 import struct
-import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
-from app.tables.columns import Column
+from app.costs import spend
+from app.tables.table import Table
+from gmm.arrays import Array, Floats
+from gmm.data.schema import Schema
+from gmm.data.table import Column
+from gmm.data.texts import Texts
 from gmm.errors import DataError
 
 _ZIP_LIMIT = 2**31
+_MAX_HEADER_BYTES = 2**18  # room for 2,048 fields
 
 
-class ArrayTable:
+class ArrayTable(Table):
     """A matrix, or a structured array whose fields name the columns."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        self.array: Any = array.view(np.uint8) if array.dtype == bool else array
-        self.names: Sequence[str] | None = array.dtype.names
-        self.width = len(self.names) if self.names else array.shape[-1]
+    def __init__(self, array: Array, one_row: bool, decimal: str | None) -> None:
+        """A flat array is `one_row`, or else one column."""
+        self.names, self.decimal = array.dtype.names, decimal
         self.bare = self.names is None
+        if self.bare and array.ndim == 1:
+            array = array[None] if one_row else array[:, None]
         if array.ndim != (2 if self.bare else 1):
             raise DataError(f"expected rows × columns, not an array of shape {array.shape}")
+        self.array: Any = array.view(np.uint8) if array.dtype == bool else array
+        self.n_rows, self.width = len(array), len(self.names) if self.names else array.shape[-1]
 
-    def columns(
-        self, names: Sequence[str], wanted: Sequence[int], verbatim: Collection[int] = ()
-    ) -> Iterator[Column]:
-        for at in wanted:
-            cells = self.array[self.names[at]] if self.names else self.array[:, at]
-            yield Column(names[at], cells if cells.ndim == 1 else cells.tolist())
+    def columns(self, wanted: Mapping[int, str], exact: Collection[int] = ()) -> list[Column]:
+        return [
+            _column(
+                name, self.array[self.names[at]] if self.names else self.array[:, at], self.decimal
+            )
+            for at, name in wanted.items()
+        ]
+
+    def plain_numbers(self, positions: Sequence[int]) -> Floats | None:
+        numeric = self.array.dtype.kind in "fiu"
+        return self.array.take(positions, axis=1).astype(float, copy=False) if numeric else None
 
 
-def read_npy(data: bytes) -> NDArray[Any]:
+class ColumnTable(Table):
+    """An array for each column."""
+
+    def __init__(self, arrays: Mapping[str, Array], schema: Schema) -> None:
+        self.names, self.width, self.arrays = tuple(arrays), len(arrays), list(arrays.values())
+        used = {self.names[at]: self.arrays[at] for at in schema.locate(self.names)}
+        first, self.n_rows = next((name, array.size) for name, array in used.items())
+        for name, array in used.items():
+            if array.shape[1:] not in ((), (1,)):
+                why = "is one of several inputs, so it must be one column"
+                raise DataError(f"{name!r} {why}", column=name)
+            if array.size != self.n_rows:
+                counts = f"{array.size} rows, but {first!r} has {self.n_rows}"
+                raise DataError(f"column {name!r} has {counts}", column=name)
+
+    def columns(self, wanted: Mapping[int, str], exact: Collection[int] = ()) -> list[Column]:
+        return [_column(name, self.arrays[at].ravel()) for at, name in wanted.items()]
+
+
+def _column(name: str, cells: Array, decimal: str | None = None) -> Column:
+    if cells.dtype.kind == "U":
+        spend(3 * cells.nbytes + 100 * len(cells), 1e-9 * cells.nbytes + 1e-7 * len(cells))
+        return Column(name, Texts.of_array(cells), decimal)
+    return Column(name, cells.tolist() if cells.dtype == object else cells)
+
+
+def read_npy(data: bytes) -> Array:
     """A view of the array in `data`. Unlike `np.load`, it never trusts the header with memory."""
     size_end = 10 if data[6:7] == b"\x01" else 12
-    start = size_end + int.from_bytes(data[8:size_end], "little")
+    size = min(int.from_bytes(data[8:size_end], "little"), _MAX_HEADER_BYTES)
+    if size > 1000:  # Python's parser makes much of little
+        spend(300 * size, 1e-6 * size)
     try:
-        shape, fortran, dtype = _read_header(data[:start])
-        array = np.frombuffer(data, dtype, offset=start)
+        shape, fortran, dtype = _read_header(data[:8], data[size_end : size_end + size])
+        array = np.frombuffer(data, dtype, offset=size_end + size)
         if array.size != math.prod(shape):
             raise ValueError(f"it holds {array.size} values for the shape {shape}")
-        for part in [array[name] for name in dtype.names] if dtype.names else [array]:
-            if part.dtype.kind == "U":  # NumPy lets any number pass for a character
-                part.astype(part.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
         return array.reshape(shape, order="F" if fortran else "C")
     except Exception as error:  # NumPy evaluates the header as Python, which fails in many ways
-        raise DataError(f"the body is not a usable npy file: {error}") from None
+        raise DataError(f"the file is not a usable npy file: {str(error)[:200]}") from None
 
 
-@lru_cache(maxsize=256)
-def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    file = io.BytesIO(header)
-    read = (
-        npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    )
-    shape, fortran, dtype = read(file)
+@lru_cache(maxsize=64)
+def _read_header(magic: bytes, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if npy.read_magic(io.BytesIO(magic)) == (3, 0):  # as 2.0, but in UTF-8
+        header = header.decode().encode("latin-1", "backslashreplace")
+    file = io.BytesIO(len(header).to_bytes(4, "little") + header)
+    shape, fortran, dtype = npy.read_array_header_2_0(file, max_header_size=len(header))
     parts = [dtype[name] for name in dtype.names] if dtype.names else [dtype]
-    if any(part.kind not in "fiubU" or part.char == "g" for part in parts):
-        raise ValueError(f"its type {dtype} is neither numbers of up to 64 bits nor text")
+    if any(part.kind not in "fiubUMm" or part.char == "g" for part in parts):
+        raise ValueError(f"its type {dtype} is neither numbers of up to 64 bits, times nor text")
     return shape, fortran, dtype
 
 
-def read_npz(data: bytes) -> dict[str, NDArray[Any]]:
-    """Read-only arrays. `np.load` would spend most of its time evaluating each header anew."""
-    with zipfile.ZipFile(io.BytesIO(data)) as files:
-        return {name.removesuffix(".npy"): read_npy(files.read(name)) for name in files.namelist()}
-
-
-def write_npz(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+def write_npz(arrays: Mapping[str, Array]) -> bytes:
     """What `np.savez` writes. `zipfile` would take several times as long as the scoring."""
     if sum(array.nbytes for array in arrays.values()) >= _ZIP_LIMIT:
         np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)

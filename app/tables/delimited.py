@@ -1,148 +1,137 @@
-"""CSV files, read by Polars and checked for what it lets pass."""
+"""CSV as a table. Every line is a row, the header, or listed as skipped."""
 
-import csv
-import io
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
-import polars as pl
 
-from app.tables.cells import ragged
-from app.tables.columns import Column
-from app.tables.dialect import NOT_UTF8, Dialect
-from app.tables.frames import ENGINE_ERRORS, SeriesColumn
+from app.costs import spend
+from app.tables import scan
+from app.tables.dialect import Dialect
 from app.tables.options import Limits
+from app.tables.table import ScannedTable, listed
+from app.tables.text import check_utf8
+from gmm.arrays import Integers
+from gmm.data.cells import is_missing, parse_number
+from gmm.data.names import fold_name
+from gmm.data.table import Column
 from gmm.errors import DataError
 
-_ZLIB_MAGIC = (b"x^", b"x\x01")  # Polars would try to unpack text that begins so
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\b", re.I)
+_SHORT_ROWS = 1000  # that there is room for, beside as many full rows as the bytes could hold
+_TOTAL = re.compile(r"((grand )?totals?|sum) ?:?", re.I)
 
 
-class CsvTable:
-    bare = False
+class CsvTable(ScannedTable):
+    @staticmethod
+    def decode(cell: bytes) -> str | None:
+        text = cell.decode().strip(" \t")
+        return (text[1:-1].replace('""', '"') if text.startswith('"') else text) or None
 
-    def __init__(self, data: bytes, dialect: Dialect, limits: Limits) -> None:
-        self.data, self.dialect, self.limits = data, dialect, limits
-        self.names: Sequence[str] | None = dialect.names
-        self.width = len(dialect.names) if dialect.names else dialect.width
-        limits.check_shape(0, dialect.width)
-
-    def columns(
-        self, names: Sequence[str], wanted: Sequence[int], verbatim: Collection[int] = ()
-    ) -> Iterator[Column]:
-        floats = {at: gap for at, gap in self.dialect.plain.items() if at not in verbatim}
-        frame = self._frame(names, floats)
-        if self._ends_in_totals(frame):
-            frame = frame.head(-1)
-        # In one chunk and without nulls, NumPy needs no copy of a column.
-        frame = frame.with_columns(frame.select(pl.col(pl.Float64)).rechunk().fill_null(np.nan))
-        for at in wanted:
-            yield SeriesColumn(names[at], frame[str(at)], self.dialect.decimal)
-
-    def _frame(self, names: Sequence[str], floats: dict[int, str]) -> pl.DataFrame:
-        """Read the fastest way that works: with typed columns, as text, or tidied line by line."""
-        data, dialect = self.data, self.dialect
-        if dialect.decimal == "," and b"." in data:
-            floats = {}  # Polars would take 1.234 for a fraction
-        if not (dialect.untidy or data[:2] in _ZLIB_MAGIC):
-            for typed in [floats, {}] if floats else [floats]:
-                with suppress(*ENGINE_ERRORS):
-                    frame = self._read(data, dialect.skip_lines, typed)
-                    filled = _drop_blank_rows(frame)
-                    if filled.height < frame.height and any(typed.values()):
-                        continue  # "NA,NA" is a row, and only its text tells it from a blank one
-                    if self._is_rectangular(filled, frame.height):
-                        return filled
-                    break
-        return self._read(self._tidy(names), 1, {})
-
-    def _read(self, data: bytes, skip_lines: int, floats: dict[int, str]) -> pl.DataFrame:
-        types = (pl.Float64 if at in floats else pl.String for at in range(self.dialect.width))
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            separator=self.dialect.delimiter,
-            skip_lines=skip_lines,
-            schema={str(at): dtype for at, dtype in enumerate(types)},
-            null_values={str(at): gap for at, gap in floats.items() if gap} or None,
-            decimal_comma=bool(floats) and self.dialect.decimal == ",",
-            n_rows=self.limits.max_rows + 1 if len(self.data) > self.limits.max_rows else None,
+    def __init__(
+        self, data: bytes, dialect: Dialect, limits: Limits, line: int = 1, last: bool = True
+    ) -> None:
+        """`data` begins on `line`. Unless it is the `last` of its file, its rows stop at `end`."""
+        self.names, self.decimal, width = dialect.names, dialect.decimal, dialect.width
+        limits.check_shape(0, width)
+        spend(0, 2e-9 * len(data))
+        whole, skipped = line == 1 and last, list(dialect.skipped if line == 1 else ())
+        at, first = (dialect.start, dialect.first_line) if line == 1 else (0, line)
+        array, size = np.frombuffer(data, np.uint8), len(data)
+        n_lines = scan.count(array, at, size, scan.LF, -1) + 1
+        n_lines += scan.count(array, at, size, scan.CR, scan.LF)
+        room = min(n_lines, size // width + _SHORT_ROWS, limits.max_rows + 1)
+        super().__init__(array, width, room)
+        notes = np.empty((4, room), np.int64)
+        marks = ord(dialect.delimiter), ord(self.decimal or ".")
+        n, self.end, self.next_line, blanks = scan.csv_rows(
+            array, at, first, *marks, last, self.numbers, self.spans, notes
         )
-        self.limits.check_shape(frame.height, 0)
-        return frame
+        limits.check_shape(n, 0)
+        check_utf8(data, self.end, line)
+        self.keep(slice(n))
+        self._notes, self.lines = notes[:, :n], notes[scan.LINE, :n]
+        ordinary = np.equal(self._notes[1:].T, (0, width, scan.NUMBERS)).all()
+        if ordinary and not (skipped or blanks or (whole and self._ends_in_totals(n))):
+            return
 
-    def _is_rectangular(self, frame: pl.DataFrame, n_lines: int) -> bool:
-        """Polars fills a short row with nulls, which would pass for missing values."""
-        if any(series.count() for series in frame.get_columns()[self.width :]):
+        runs = self._notes[: scan.N_CELLS, self._notes[scan.BLANKS_BEFORE] > 0].T
+        blank = (range(line - n, line) for line, n in chain(runs, [(self.next_line, blanks)]))
+        no_rows = dict(self._other_lines(whole, last))
+        skipped += ((self.lines[row], reason) for row, reason in no_rows.items())
+        self.skipped = listed(chain(skipped, ((x, "blank line") for x in chain(*blank))))
+        if no_rows:
+            spend(self.numbers.nbytes + self.spans.nbytes)
+            self.keep(rows := np.delete(np.arange(n), list(no_rows)))
+            self._notes, self.lines = self._notes[:, rows], self.lines[rows]
+        self._find_broken(overflowed=n == room and self.end < size)
+
+    def _find_broken(self, overflowed: bool) -> None:
+        counts = self._notes[scan.N_CELLS]
+        rows = np.flatnonzero(counts != self.width)
+        spend(300 * len(rows), 1e-6 * len(rows))
+        self.broken = dict(zip(rows.tolist(), counts[rows].tolist(), strict=True))
+        if len(rows) and (overflowed or counts[-1] == scan.BAD_QUOTE):  # the rest was not read
+            row = int(rows[0] if overflowed else rows[-1])
+            why = f"and many more have other than {self.width} cells"
+            why = why if overflowed else "has a quote that is out of place, or is never closed"
+            raise self.located(DataError(f"row {row} {why}", row))
+
+    def _other_lines(self, whole: bool, last: bool) -> Iterator[tuple[int, str]]:
+        """The scanned rows that are none, each with the reason."""
+        content, n = self._notes[scan.CONTENT], self.n_rows
+        sound = self._notes[scan.N_CELLS] != scan.BAD_QUOTE
+        filled = np.flatnonzero((content != scan.EMPTY) | ~sound)
+        n = int(filled[-1]) + 1 if len(filled) else 0
+        if last:
+            spend(300 * (self.n_rows - n), 1e-6 * (self.n_rows - n))
+            yield from ((row, "empty row at the end") for row in range(n, self.n_rows))
+        if whole and sound.all() and self._ends_in_totals(n):
+            yield n - 1, "totals"
+        for row in self._headers(np.flatnonzero((content == scan.TEXT) & sound)):
+            yield row, "repeated header"
+
+    def _headers(self, rows: Integers) -> Iterator[int]:
+        """Those of these rows of text that repeat the header, as where two files were joined."""
+        if not self.names or (self.width == 1 and len(rows) == self.n_rows):
+            return
+        names = [fold_name(name) for name in self.names]
+        for at in range(self.width):
+            spend(0, 1e-4 + 1e-6 * len(rows))
+            if not len(rows):
+                return
+            cells = Column("", self.texts(at)[rows])
+            rows = rows[cells.map(lambda x: fold_name(x or "") in names) == 1]
+        spend(300 * len(rows), 3e-6 * len(rows) * self.width)
+        for row in rows.tolist():
+            if (found := [fold_name(cell) for cell in self._cells(row)]) == names:
+                yield row
+            elif sorted(found) == sorted(names):
+                why = "repeats the header in another order; send each file by itself"
+                raise DataError(f"line {self.line(row)} {why}", line=self.line(row))
+
+    def _ends_in_totals(self, n: int) -> bool:
+        """Whether the last of n rows says just "Total", and all else in it adds up its column."""
+        if n < 3 or np.inf not in self.numbers[:, n - 1].tolist():
             return False
-        if not frame.to_series(self.width - 1).has_nulls():
-            return True
-        line, delimiter, quotes = pl.first(), self.dialect.delimiter, b'"' in self.data
-        if not quotes and self._count_delimiters() == n_lines * (self.dialect.width - 1):
-            return True
-        unquoted = line.str.replace_all('"[^"]*"', "") if quotes else line
-        full = unquoted.str.count_matches(delimiter, literal=True) >= self.width - 1
-        blank = line.str.strip_chars(f'{delimiter} \t"') == ""
-        lines = pl.scan_lines(self.data).slice(self.dialect.skip_lines)
-        return bool(lines.select((full | blank).all()).collect().item())
-
-    def _count_delimiters(self) -> int:
-        start = 0
-        for _ in range(self.dialect.skip_lines):
-            start = self.data.find(b"\n", start) + 1
-        body = np.frombuffer(self.data, np.uint8)[start:]
-        blocks = np.array_split(body, len(body) // 2**18 + 1)
-        return sum(int(np.count_nonzero(x == ord(self.dialect.delimiter))) for x in blocks)
-
-    def _tidy(self, names: Sequence[str]) -> bytes:
-        """The rows in strict form, after one line to skip. Names the row that cannot be read."""
-        delimiter, padding = self.dialect.delimiter, [""] * (self.dialect.width - self.width)
-        source = io.TextIOWrapper(io.BytesIO(self.data), "utf-8-sig", newline="")
-        target = io.TextIOWrapper(tidy := io.BytesIO(), "utf-8", newline="")
-        writer = csv.writer(target, delimiter=delimiter)
-        writer.writerow("")
-        row = 0
-        try:
-            for _ in range(self.dialect.skip_lines):
-                source.readline()
-            for cells in csv.reader(
-                source, delimiter=delimiter, skipinitialspace=True, strict=True
-            ):
-                if not any(map(str.strip, cells)):
-                    continue
-                if len(cells) < self.width or any(map(str.strip, cells[self.width :])):
-                    raise ragged(row, len(cells), names)
-                writer.writerow(cells[: self.width] + padding)
-                row += 1
-                self.limits.check_shape(row, 0)
-        except UnicodeDecodeError:
-            raise DataError(NOT_UTF8) from None
-        except csv.Error as error:
-            raise DataError(f"row {row} has a quote that is out of place: {error}", row) from None
-        target.flush()
-        return tidy.getvalue()
-
-    def _ends_in_totals(self, frame: pl.DataFrame) -> bool:
-        """Whether the last row is labelled as a total, and does add up a column."""
-        if frame.height < 3 or not any(_TOTAL.match(str(cell)) for cell in frame.row(-1)):
+        cells = {at: cell for at, cell in enumerate(self._cells(n - 1)) if not is_missing(cell)}
+        labels = [at for at, cell in cells.items() if _TOTAL.fullmatch(cell.strip())]
+        if len(labels) != 1 or len(cells) < 2:
             return False
-        for series in frame:
-            with suppress(DataError):
-                numbers = SeriesColumn("", series, self.dialect.decimal).numbers
-                if abs(np.nansum(numbers[:-1]) - numbers[-1]) < 1e-4 * abs(numbers[-1]):
-                    return True
-        return False
+        return all(self._adds_up(at, n - 1, cell) for at, cell in cells.items() if at not in labels)
 
+    def _adds_up(self, at: int, n: int, total: str) -> bool:
+        mark = self.decimal or "."
+        spend(100 * n, 1e-6 * n)
+        numbers = Column("", self.texts(at)[:n], self.decimal, faults={}).numbers
+        if (expected := parse_number(total, mark)) is None or np.isnan(numbers).all():
+            return False
+        # The total was rounded to the digits that it shows, and so may each cell have been.
+        digits = len(re.findall(r"\d", total.partition(mark)[2]))
+        rounding = 0.5 * 10.0**-digits * (1 + np.sqrt(n) * bool(digits))
+        with np.errstate(all="ignore"):
+            return bool(abs(np.nansum(numbers) - expected) <= rounding + 1e-12 * abs(expected))
 
-def _drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    if any(series.dtype != pl.String and not series.has_nulls() for series in frame):
-        return frame
-    blank = pl.repeat(True, frame.height, eager=True)
-    for series in sorted(frame, key=lambda series: series.dtype == pl.String):  # cheapest first
-        text = series.dtype == pl.String
-        blank &= (series.str.strip_chars() == "").fill_null(True) if text else series.is_null()
-        if not blank.any():
-            return frame
-    return frame.filter(~blank)
+    def _cells(self, row: int) -> list[str]:
+        spans = self.spans[row].tolist()
+        return [self.decode(self.data[start:end].tobytes()) or "" for start, end in spans]

@@ -6,45 +6,47 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import dropwhile, filterfalse, islice, pairwise, tee, zip_longest
+from functools import lru_cache
+from itertools import dropwhile, islice, pairwise, tee
 from typing import NamedTuple
 
-from app.tables.cells import GAPS, is_gap, readings
+from app.costs import spend
 from app.tables.options import TableOptions
+from app.tables.text import undecodable
+from gmm.data.cells import MISSING, is_missing, readings
+from gmm.data.names import fold_name
 from gmm.errors import DataError
 
 SAMPLE_BYTES = 2**20
+_LONGEST_HEADER = 2**15  # bytes, for the fast path
 _SAMPLE_LINES = 100
 _SAMPLE_CELLS = 2000
-# No leading zero and too short to lose digits: reading it as a float keeps all that it says.
-_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]?\d+)?)?", re.A)
 _FRACTION = re.compile(r'(?<=[;\n"])-?\d++[.,][\d.,]++(?=[;\r\n"])')
-_UNIT = re.compile(r"-*|\[\D.*\]|\(\D.*\)")
-NOT_UTF8 = "the CSV is not UTF-8 text; save it as UTF-8"
+_BRACKET = re.compile(rb"[-,\s]*+[\[(]")
+_UNIT = re.compile(r"\[\D.*\]|\(\D.*\)")
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     delimiter: str
     decimal: str | None  # None: no number in the sample shows it
-    skip_lines: int  # titles, the header and a line of units
     names: tuple[str, ...] | None
-    width: int  # cells in a line, which may end in empty ones that have no name
-    plain: dict[int, str]  # the columns of plain numbers, each with the text of its gaps
-    untidy: bool  # with spaces before quotes or bare CRs, which Polars would misread
+    width: int
+    start: int  # the byte at which the rows begin
+    first_line: int
+    skipped: tuple[tuple[int, str], ...] = ()  # lines before there, each with the reason
 
 
 class _Line(NamedTuple):
     cells: list[str]
-    end: int  # lines of the file, up to and including this one
+    start: int  # its first line in the file, from 1
+    end: int  # and its last
     block: int  # blank lines before it
     prose: bool  # with a space after a comma, as in the title "Old Faithful, 1990"
 
     @property
     def has_number(self) -> bool:
         """Or a marker such as NA, which stands for one."""
-        return any(cell and (cell in GAPS or readings(cell)) for cell in self.cells)
+        return any(cell and (cell in MISSING or readings(cell)) for cell in self.cells)
 
     @property
     def filled(self) -> int:
@@ -57,10 +59,16 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
 
     A line that holds all the `expected` names is the header.
     """
-    try:
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(data[:SAMPLE_BYTES])
-    except UnicodeDecodeError:
-        raise DataError(NOT_UTF8) from None
+    spend(0, 2e-9 * min(len(data), SAMPLE_BYTES))
+    first = data[: data.find(b"\n", 0, _LONGEST_HEADER) + 1]
+    plain = options.delimiter in (None, ",") and options.header is not False
+    # Under a header with commas, only a quoted cell can hold a decimal comma.
+    if plain and expected and (options.decimal or data.find(b'"', len(first), SAMPLE_BYTES) < 0):
+        names = _plain_header(first, tuple(expected))
+        if names and not _BRACKET.match(data, len(first)):  # which may begin a line of units
+            return Dialect(",", options.decimal, names, len(names), len(first), 2)
+    spend(30 * min(len(data), SAMPLE_BYTES), 0.003 + 1e-7 * min(len(data), SAMPLE_BYTES))
+    text = _sample(data)
     head = "".join(islice(io.StringIO(text, newline=""), _SAMPLE_LINES))
     # On a tie the comma comes last: in "3,6;79" it is the decimal mark.
     candidates = options.delimiter or [mark for mark in "\t;|," if mark in head] or ","
@@ -72,34 +80,85 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
         raise DataError("there are no rows: the CSV is empty")
 
     width = _mode([len(line.cells) for line in lines[::-1]])
-    header = None
-    if options.header is not False:
-        named = (line for line in lines if expected and set(line.cells).issuperset(expected))
-        header = next(named, None) or _find_header(lines, width)
+    header = (
+        None if options.header is False else _named(lines, expected) or _find_header(lines, width)
+    )
     if header is None and options.header:
         header = next(line for line in lines if len(line.cells) == width)
-    skip_lines = header.end if header else 0
-    body = [line for line in lines if line.end > skip_lines]
-    if header and body and all(map(_UNIT.fullmatch, body[0].cells)):
-        skip_lines = body.pop(0).end
+    end = header.end if header else 0
+    body = [line for line in lines if line.end > end]
+    skipped = [(line, "above the header") for line in range(1, header.start if header else 0)]
+    if header and (row := _row_among([x for x in lines if x.end < end], header, body)):
+        why = f"may be a row, but the header seems to be line {header.start}; remove one of them"
+        raise DataError(f"line {row.start} {why}", line=row.start)
+    if header and body and body[0].start == end + 1 and _is_units(body[0], body[1:]):
+        skipped += ((line, "units") for line in range(end + 1, body[0].end + 1))
+        end = body.pop(0).end
     rows = [line.cells for line in body]
     names = _names(header.cells, rows) if header else None
-    width = max(width, len(names)) if names else len(rows[0])
+    width = len(names) if names else width if len(rows) > 2 else len(rows[0])
     rows = rows[: _SAMPLE_CELLS // width + 1]
     marked = [cell for row in rows for cell in row if "," in cell or "." in cell]
     if delimiter == ";" and not any(map(readings, marked)):  # the first fraction may come late
         marked = _FRACTION.findall(text)[:_SAMPLE_CELLS]
-    return Dialect(
-        delimiter=delimiter,
-        decimal=options.decimal or _find_decimal(marked, delimiter),
-        skip_lines=skip_lines,
-        names=names,
-        width=width,
-        plain=_plain_columns(rows),
-        untidy=delimiter == " "
-        or f'{delimiter} "' in head
-        or head.count("\r") > head.count("\r\n"),
+    decimal = options.decimal or _find_decimal(marked, delimiter)
+    start = len("".join(islice(io.StringIO(text, newline=""), end)).encode())
+    start += len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
+    return Dialect(delimiter, decimal, names, width, start, end + 1, tuple(skipped))
+
+
+def _sample(data: bytes) -> str:
+    sample = data[:SAMPLE_BYTES]
+    if b"\0" in sample[:1000].rstrip(b"\0") and not sample.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise DataError(
+            "the file is not text: it may be a picture, a workbook or another format that is no "
+            "CSV. If it is UTF-16, set the option encoding"
+        )
+    try:
+        return codecs.getincrementaldecoder("utf-8-sig")().decode(sample)
+    except UnicodeDecodeError as error:
+        raise undecodable("UTF-8", sample.count(b"\n", 0, error.start) + 1) from None
+
+
+@lru_cache(maxsize=64)
+def _plain_header(line: bytes, expected: tuple[str, ...]) -> tuple[str, ...] | None:
+    """The names in a line that has the expected ones, just so, between commas."""
+    text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
+    names = tuple(text.split(","))
+    tidy = all(name and name == name.strip() for name in names) and not re.search(
+        '["\r\ufffd]', text
     )
+    return names if tidy and len(names) > 1 and set(names) >= set(expected) else None
+
+
+def _named(lines: list[_Line], expected: Sequence[str]) -> _Line | None:
+    """The first line that holds all the expected names."""
+    wanted = set(map(fold_name, expected))
+    return next((x for x in lines if wanted and wanted <= set(map(fold_name, x.cells))), None)
+
+
+def _numeric(rows: list[_Line], width: int) -> list[int]:
+    """The columns that hold numbers in the first rows."""
+    cells = [row.cells for row in rows[:5] if len(row.cells) >= width]
+    return [at for at in range(width) if any(readings(row[at]) for row in cells)]
+
+
+def _row_among(above: list[_Line], header: _Line, body: list[_Line]) -> _Line | None:
+    """A line above the header that has numbers wherever the rows do, and is no title."""
+    numeric = _numeric(body, len(header.cells)) if above else []
+    for line in above:
+        title = line.prose or (line.block < header.block and line.filled <= 2 and 0 not in numeric)
+        cells = [line.cells[at] for at in numeric] if len(line.cells) == len(header.cells) else []
+        if not title and cells and all(map(readings, cells)):
+            return line
+    return None
+
+
+def _is_units(line: _Line, rows: list[_Line]) -> bool:
+    """Whether a line is bracketed words, of which one stands above numbers."""
+    if not all(_UNIT.fullmatch(cell) or not cell.strip("-") for cell in line.cells):
+        return False
+    return any(_UNIT.fullmatch(line.cells[at]) for at in _numeric(rows, len(line.cells)))
 
 
 def _split(text: str, delimiter: str) -> list[_Line]:
@@ -109,16 +168,18 @@ def _split(text: str, delimiter: str) -> list[_Line]:
     blanks = end = 0
     try:
         for row in reader:
-            line, end = "".join(islice(written, reader.line_num - end)), reader.line_num
+            line = "".join(islice(written, reader.line_num - end))
+            start, end = end + 1, reader.line_num
             if any(cells := [cell.strip() for cell in row]):
                 prose = delimiter == "," and ", " in line and '"' not in line
-                lines.append(_Line(cells, end, blanks, prose))
+                lines.append(_Line(cells, start, end, blanks, prose))
             else:
                 blanks += 1
             if len(lines) == _SAMPLE_LINES:
                 break
     except csv.Error as error:
-        raise DataError(f"line {reader.line_num} of the CSV cannot be read: {error}") from None
+        if not lines:  # otherwise the rows before this very long cell will do
+            raise DataError(f"line {end + 1} cannot be read: {error}", line=end + 1) from None
     return lines
 
 
@@ -136,7 +197,7 @@ def _is_spaced(lines: list[_Line]) -> bool:
     rows = [line.cells for line in lines[1:]]
     if not rows or _agreement(lines) < len(lines):
         return False
-    if not all(readings(cell) or is_gap(cell) for row in rows for cell in row):
+    if not all(readings(cell) or is_missing(cell) for row in rows for cell in row):
         return False
     if all(readings(" ".join(row)) for row in rows):
         raise DataError(
@@ -159,13 +220,14 @@ def _find_header(lines: list[_Line], width: int) -> _Line | None:
         return line.filled < fullest or (line.filled <= 2 and bool(apart))
 
     first = next((line for line in lines if line.has_number and not is_detail(line)), None)
-    if first is None:
+    if first is None or not any(readings(cell) for line in lines for cell in line.cells):
         header = next((line for line in lines if 2 * line.filled > width), lines[0])
         below = [line.cells for line in lines if line.end > header.end]
         recurs = (
-            any(row[at : at + 1] == [x] for row in below) for at, x in enumerate(header.cells)
+            is_missing(x) or any(row[at : at + 1] == [x] for row in below)
+            for at, x in enumerate(header.cells)
         )
-        return None if header.has_number or all(recurs) else header
+        return None if any(map(readings, header.cells)) or all(recurs) else header
 
     def rank(line: _Line) -> tuple[int, bool, int]:
         return min(line.filled, width), len(line.cells) == width, line.block
@@ -185,7 +247,7 @@ def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:
     numbered = [(cell, column) for cell, column in pairs if readings(cell)]
     if not all(re.fullmatch("[0-9]{1,9}", cell) for cell, _ in numbered):
         return False
-    if any(readings(column[0]) and not readings(x) and not is_gap(x) for x, column in pairs):
+    if any(readings(column[0]) and not readings(x) and not is_missing(x) for x, column in pairs):
         return True  # a word stands above numbers
     if not (numbers := [int(cell) for cell, _ in numbered]):
         return False
@@ -205,14 +267,6 @@ def _names(cells: list[str], rows: list[list[str]]) -> tuple[str, ...]:
     if [name for name in names if name] == [str(at) for at in range(sum(map(bool, names)))]:
         return tuple(name and f"x{name}" for name in names)
     return tuple(names)
-
-
-def _plain_columns(rows: list[list[str]]) -> dict[int, str]:
-    columns = zip_longest(*rows, fillvalue="")
-    odd = [set(filterfalse(_PLAIN_NUMBER.fullmatch, cells)) for cells in columns]
-    gaps = {at: "".join(gap) for at, gap in enumerate(odd) if len(gap) < 2 and gap <= GAPS}
-    usual = max(gaps.values(), default="")  # for the columns whose first gap comes later
-    return {at: gap or usual for at, gap in gaps.items()}
 
 
 def _find_decimal(cells: list[str], delimiter: str) -> str | None:

@@ -1,37 +1,233 @@
-"""JSON and JSON Lines: rows as arrays or as records."""
+"""JSON and JSON Lines: rows as arrays or as records.
+
+orjson reads every document. A long run of rows that are all alike is scanned in place first, and
+cut out: as Python objects they would take thirty times their size, and three times as long.
+"""
 
 import re
+import secrets
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import orjson
-import simdjson
 
-from app.tables.cells import ABSENT, ragged
-from app.tables.columns import NUMBER_TYPES, Column, Floats, default_names
-from app.tables.media import JSON, MEDIA_TYPES
+from app.costs import spend
+from app.tables import scan
 from app.tables.options import Limits
+from app.tables.table import ScannedTable, Table, listed
+from gmm.data.cells import ABSENT, Opaque
+from gmm.data.table import Column
 from gmm.errors import DataError
 
-_BULK_BYTES = 4096  # from here on, skipping Python's float objects pays for the shape checks
-_SHORT_CSV_BYTES = 2**20  # a longer file goes to Polars, which does not hold the GIL
+SHORT_BYTES = 2048  # below this, Python's objects cost less than setting up a scan
+_FEWEST_KEYS = 0.01  # of those that records of this width could have
+_TOKEN = secrets.token_hex(16)  # stands for rows that were cut out
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
 _NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
+_OPENING = re.compile(rb"\s*:\s*\[")
+_LIMITS = Limits()
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes, arrays_under: str | None = None) -> Any:
     """Parse JSON nested at most 1,024 deep, with NaN and Infinity as Python writes them.
 
     NaN becomes null. An infinity becomes text, so that its row and column can be named later.
+    A long list of plain numbers under the key `arrays_under` comes as an array.
     """
+    if len(data) < SHORT_BYTES or arrays_under is None:
+        return _parse(data)
+    rest, found = _cut_out(data, arrays_under, _LIMITS, numeric=True)
+    arrays = {token: x.numbers[0] if x.flat else x.numbers.T for token, x in found.items()}
+    places = [document := _parse(rest)]
+    while arrays and places:
+        if isinstance(place := places.pop(), dict):
+            if type(token := place.get(arrays_under)) is str and token in arrays:
+                place[arrays_under] = arrays.pop(token)
+            places += place.values()
+        elif isinstance(place, list):
+            places += (item for item in place if isinstance(item, dict | list))
+    return document
+
+
+def read_json(data: bytes, limits: Limits) -> dict[str, Any]:
+    """The body's keys, of which `points` may be a table already."""
+    if len(data) >= SHORT_BYTES:
+        if re.match(rb"\s*\[", data[:SHORT_BYTES]):
+            spend(len(data))
+            data = b'{"points":%s}' % data
+        rest, found = _cut_out(data, "points", limits, numeric=False)
+        with suppress(DataError):  # which tells its place only in the whole
+            if len(found) == 1 and type(document := _parse(rest)) is dict:
+                [(token, table)] = found.items()
+                if document.get("points") == token:
+                    return document | {"points": table}
+    document = _parse(data)
+    return document if type(document) is dict else {"points": document}
+
+
+def read_lines(data: bytes, limits: Limits) -> Any:
+    """The rows of JSON Lines. A file that is one array of records passes too."""
+    start = len(BOM_UTF8) * data.startswith(BOM_UTF8)
+    if re.compile(rb"\s*\[\s*\{").match(data, start):
+        return read_json(data[start:], limits)["points"]
+    table = len(data) >= SHORT_BYTES and JsonTable.scan(data, start, len(data), limits, True)
+    if (
+        isinstance(table, JsonTable)
+        and not table.flat
+        and not data[table.end : table.end + SHORT_BYTES].strip()
+    ):
+        rest = data[table.end : table.end + SHORT_BYTES].splitlines()[1:]
+        if table.end + SHORT_BYTES >= len(data):
+            table.lines = range(1, table.n_rows + 1)
+            table.skipped = listed((table.n_rows + 1 + at, "blank line") for at in range(len(rest)))
+            return table
+    rows, lines, blanks, faults = Lines(), [], [], {}
+    for line, found in enumerate(
+        re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?").finditer(data, start), 1
+    ):
+        spend(200, 2e-6)
+        limits.check_shape(line, 0)
+        if not found[1].strip():
+            blanks.append(line)
+            continue
+        lines.append(line)
+        try:
+            rows.append(_parse(found[1]))
+        except DataError as error:
+            faults[len(rows)] = re.sub(r"line 1 column", "column", str(error))
+            rows.append(None)
+    rows.lines, rows.blanks, rows.faults = lines, blanks, faults
+    return rows
+
+
+class Lines(list[Any]):
+    """The values of JSON Lines."""
+
+    lines: list[int]
+    blanks: list[int]
+    faults: dict[int, str]
+
+
+class JsonTable(ScannedTable):
+    decimal: str | None = None
+    flat: bool  # each row is a lone value
+    end: int
+
+    @staticmethod
+    def decode(cell: bytes) -> Any:
+        try:
+            return _parse(cell)
+        except DataError:
+            return Opaque("piece of invalid JSON")
+
+    @classmethod
+    def scan(
+        cls, data: bytes, start: int, end: int, limits: Limits, lines: bool = False
+    ) -> "JsonTable | None":
+        """The rows from `start` on, if they are all alike."""
+        array, keys = np.frombuffer(data, np.uint8), np.empty((limits.max_columns, 2), np.int64)
+        spend(0, 2e-9 * (end - start))
+        first = cls(array, limits.max_columns, 1)
+        _, width, _ = scan.json_rows(array, start, end, lines, first.numbers, first.spans, keys)
+        if not width:
+            return None
+        opener = data[start : first.spans[0, 0, 0]].strip()[:1]
+        room = scan.count(array, start, end, ord(opener or b","), -1) + 1
+        table = cls(array, width, min(room, (end - start) // (2 * width) + 1, limits.max_rows + 1))
+        n, _, table.end = scan.json_rows(array, start, end, lines, table.numbers, table.spans, keys)
+        limits.check_shape(n, 0)
+        table.keep(slice(n))
+        table.flat, table.bare = not opener, opener != b"{"
+        if not table.bare:
+            names = cls.decode(b"[%s]" % b",".join(data[a:b] for a, b in keys[:width].tolist()))
+            if type(names) is not list or len({x for x in names if type(x) is str}) != width:
+                return None
+            table.names = tuple(names)
+        return table if n else None
+
+
+class ListTable(Table):
+    """Rows as Python lists or dicts, whose cells may be anything."""
+
+    def __init__(
+        self, rows: list[Any], expected: Sequence[str] | None, decimal: str | None, one_row: bool
+    ) -> None:
+        """`expected` names the cells of a list. Lone values are `one_row`, or else a row each."""
+        self.decimal, broken = decimal, dict[int, int | str]()
+        if isinstance(rows, Lines):
+            self.lines, broken = rows.lines, {**rows.faults}
+            self.skipped = listed((line, "blank line") for line in rows.blanks)
+        spend(200 * len(rows), 4e-7 * len(rows))
+        first: Any = next((row for at, row in enumerate(rows) if at not in broken), [])
+        if type(first) not in (list, dict):
+            rows = [rows] if one_row else [[cell] for cell in rows]
+            first = rows[0]
+        self.bare, width = type(first) is list, len(expected or first) or 1
+        for at, row in enumerate(rows):
+            if type(row) is not type(first):
+                broken.setdefault(at, f"the row is not an {'array' if self.bare else 'object'}")
+            elif self.bare and len(row) != width:
+                broken[at] = len(row)
+        self.broken, self.n_rows = dict(sorted(broken.items())), len(rows)
+        self.rows = [None if at in broken else row for at, row in enumerate(rows)]
+        if not self.bare:
+            self.names = tuple(dict.fromkeys(chain.from_iterable(filter(None, self.rows))))
+        self.width = width if self.names is None else len(self.names)
+
+    def columns(self, wanted: Mapping[int, str], exact: Collection[int] = ()) -> list[Column]:
+        n_cells = len(wanted) * self.n_rows
+        if self.names and _FEWEST_KEYS * n_cells > sum(map(len, filter(None, self.rows))):
+            raise DataError("the records have few keys in common; send null for a missing value")
+        spend(8 * n_cells, 1e-7 * n_cells)
+        return [Column(name, list(self._cells(at)), self.decimal) for at, name in wanted.items()]
+
+    def _cells(self, at: int) -> Iterator[Any]:
+        if self.names is None:
+            return (row and row[at] for row in self.rows)
+        key = self.names[at]
+        return (None if row is None else row.get(key, ABSENT) for row in self.rows)
+
+
+def _cut_out(
+    data: bytes, key: str, limits: Limits, numeric: bool
+) -> tuple[bytes, dict[str, JsonTable]]:
+    """The document with a token for each list of rows under `key`, and the rows by their token."""
+    found: dict[str, JsonTable] = {}
+    name, parts, done = f'"{key}"'.encode(), list[bytes](), 0
+    at = data.find(name)
+    while at >= 0 and (match := _OPENING.match(data, at + len(name))):
+        # Only tensors come several to a document, and each is measured up to the next.
+        at = data.find(name, match.end()) if numeric else -1
+        end = at if at >= 0 else len(data)
+        table = JsonTable.scan(data, match.end(), end, limits) if end - match.end() > 256 else None
+        if not table or data[table.end : table.end + 1] != b"]":
+            continue
+        if numeric and not (table.bare and not (abs(table.numbers) >= 2**53).any()):
+            continue
+        found[token := f"{_TOKEN}{len(found)}"] = table
+        parts += data[done : match.end() - 1], f'"{token}"'.encode()
+        done = table.end + 1
+    return b"".join([*parts, data[done:]]), found
+
+
+def _parse(data: bytes) -> Any:
+    size = len(data)
+    if size < SHORT_BYTES:
+        spend(50 * size, 1e-8 * size)
+    else:  # a value takes up to 80 bytes, and a list or an object twice that again
+        array = np.frombuffer(data, np.uint8)
+        values, *nests = (scan.count(array, 0, size, code, -1) for code in b",[{")
+        spend(
+            16 * size + 80 * values + 200 * sum(nests), 2e-9 * size + 1e-7 * (values + sum(nests))
+        )
     with suppress(orjson.JSONDecodeError):
         return orjson.loads(data)
+    spend(60 * size, 3e-7 * size)
     for pattern in (_NOT_FINITE, _NOT_FINITE_OR_HUGE):
         try:
             return orjson.loads(pattern.sub(_make_legal, data.removeprefix(BOM_UTF8)))
@@ -39,7 +235,8 @@ def loads(data: bytes) -> Any:
             why = str(error)
         if "infinity" not in why:
             break
-    raise DataError(f"not valid JSON: {why}")
+    remedy = "; for other text, set the option encoding" if "UTF-8" in why else ""
+    raise DataError(f"not valid JSON: {why}{remedy}")
 
 
 def _make_legal(match: re.Match[bytes]) -> bytes:
@@ -49,116 +246,3 @@ def _make_legal(match: re.Match[bytes]) -> bytes:
         if match.lastindex and np.isinf(float(match[0])):
             return b'"Infinity"'
     return match[0]
-
-
-def read_json(data: bytes) -> dict[str, Any]:
-    """The body's keys. A long matrix of plain numbers under `points` comes as an array."""
-    if len(data) > _BULK_BYTES and (document := _read_bulk(data)):
-        return document
-    try:
-        parsed = loads(data)
-    except DataError as error:
-        others = ", ".join(kind for kind in MEDIA_TYPES if kind != JSON)
-        raise DataError(f"{error}. For a file, set Content-Type to one of {others}") from None
-    return parsed if type(parsed) is dict else {"points": parsed}
-
-
-def _read_bulk(data: bytes) -> dict[str, Any] | None:
-    if data.count(b"{", 0, _BULK_BYTES) > 1:  # records, most likely
-        return None
-    with suppress(ValueError, TypeError, LookupError, RuntimeError, AttributeError):
-        document: Any = simdjson.Parser().parse(data)
-        rows = document["points"]
-        numbers = np.frombuffer(rows.as_buffer(of_type="d"))
-        (width,) = set(map(len, rows))
-        others = {key: orjson.loads(_source(document[key])) for key in document if key != "points"}
-        # The buffer is flattened at any depth: only the count of brackets shows a nested cell.
-        brackets = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("["))
-        lists = 1 + len(rows) + sum(type(value) is list for value in others.values())
-        if brackets == lists and len(document) == len(others) + 1:
-            return {"points": numbers.reshape(len(rows), width), **others}
-    return None
-
-
-def _source(value: Any) -> Any:
-    return value.mini if hasattr(value, "mini") else orjson.dumps(value)
-
-
-def read_lines(data: bytes, limits: Limits) -> list[Any]:
-    """The value on each line of JSON Lines. A file that is one array of records passes too."""
-    data = data.removeprefix(BOM_UTF8)
-    if re.match(rb"\s*\[\s*\{", data):
-        return list(loads(data))
-    rows: list[Any] = []
-    for line in re.finditer(rb"\S[^\r\n]*", data):
-        limits.check_shape(len(rows) + 1, 0)
-        try:
-            rows.append(loads(line[0]))
-        except DataError as error:
-            raise DataError(f"row {len(rows)}: {error}", len(rows)) from None
-    return rows
-
-
-def plain_matrix(rows: list[Any], features: tuple[str, ...]) -> Floats | None:
-    """The rows as a matrix, if each is an array or a record of just the numbers expected."""
-    cells: list[Any] = []
-    width = len(features)
-    try:
-        pick = itemgetter(*features) if type(rows[0]) is dict else None
-        for row in rows:
-            if pick and width > 1:
-                cells += pick(row)
-            elif pick:
-                cells.append(pick(row))
-            elif type(row) is list and len(row) == width:
-                cells += row
-            else:
-                return None
-    except (LookupError, TypeError):
-        return None
-    if NUMBER_TYPES.issuperset(map(type, cells)):
-        return np.array(cells, np.float64).reshape(-1, width)
-    return None
-
-
-def plain_csv(data: bytes, features: tuple[str, ...]) -> Floats | None:
-    """Likewise for a short CSV under the model's own header: in brackets, its lines are JSON."""
-    if len(data) > _SHORT_CSV_BYTES or b"[" in data:
-        return None
-    header, _, body = data.strip().partition(b"\n")
-    if header.rstrip() != ",".join(features).encode():
-        return None
-    document = b'{"points":[[%s]]}' % body.replace(b"\n", b"],[")
-    points: Floats | None = (_read_bulk(document) or {}).get("points")
-    return points if points is not None and points.shape[1] == len(features) else None
-
-
-class ListTable:
-    """Rows as Python lists or dicts, whose cells may be anything."""
-
-    def __init__(
-        self, rows: list[Any], expected: Sequence[str] | None, decimal: str | None
-    ) -> None:
-        """`expected` names the cells that each list should have, if that is known."""
-        self.rows, self.decimal = rows, decimal
-        self.bare = type(rows[0]) is list
-        expected = expected or default_names(len(rows[0]) or 1)
-        for at, row in enumerate(rows):
-            if type(row) is not type(rows[0]):
-                raise DataError(f"row {at} is not an {'array' if self.bare else 'object'}", at)
-            if self.bare and len(row) != len(expected):
-                raise ragged(at, len(row), expected)
-        self.names: Sequence[str] | None = None if self.bare else [*dict.fromkeys(chain(*rows))]
-        self.width = len(expected if self.names is None else self.names)
-
-    def columns(
-        self, names: Sequence[str], wanted: Sequence[int], verbatim: Collection[int] = ()
-    ) -> Iterator[Column]:
-        if self.names and len(wanted) * len(self.rows) > 100 * sum(map(len, self.rows)):
-            raise DataError("the records have few keys in common; send null for a missing value")
-        for at in wanted:
-            if self.names is None:
-                cells = [row[at] for row in self.rows]
-            else:
-                cells = [row.get(self.names[at], ABSENT) for row in self.rows]
-            yield Column(names[at], cells, self.decimal)

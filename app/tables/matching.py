@@ -1,99 +1,126 @@
-"""A table's columns matched to a model's features, as the matrix that the model takes."""
+"""A table's columns matched to a model's, as the matrix that the model takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from app.tables.cells import ABSENT, fault, gaps_among, ragged, to_label
-from app.tables.columns import Column, Floats, Indices, Table, default_names, stack
+from app.costs import spend
 from app.tables.options import TableOptions
-from gmm.data.schema import Schema, level_codes
+from app.tables.table import Skipped, Table, ragged
+from gmm.arrays import Array, Floats
+from gmm.data.cells import ABSENT, to_flag
+from gmm.data.levels import to_identifier
+from gmm.data.names import default_names, locate
+from gmm.data.schema import Schema
+from gmm.data.table import Column, stack
 from gmm.errors import DataError, OptionError
 
+OnError = Literal["refuse", "flag"]
 
-class Rows(NamedTuple):
+
+class Batch(NamedTuple):
+    """A request's rows."""
+
     points: Floats  # (n, d), in the order of the schema
+    sent: Callable[[int], Column] | None = None  # a column, by its position, as it came
     ids: list[Any] | None = None
     sample_weight: Floats | None = None
-    columns: Sequence[Column] = ()  # the features as sent, where one is categorical
-    groups: Indices | None = None
+    groups: Floats | None = None
+    labels: Floats | None = None  # 1 for a known anomaly, else 0
+    skipped: Sequence[Skipped] = ()
+    errors: Mapping[int, str] | None = None  # by row, for on_error="flag"; bad cells are missing
+    lines: Sequence[int] | Array | None = None  # of each row, in a text file
+
+    @property
+    def columns(self) -> Any:
+        return self.sent
+
+    def line(self, row: int) -> int | None:
+        return None if self.lines is None else int(self.lines[row])
+
+    def annotate(self, results: dict[str, Any]) -> dict[str, Any]:
+        """`results`, one entry a row, with each row's id and error. A bad row is flagged."""
+        if self.ids is not None:
+            results = {"id": self.ids, **results}
+        if self.errors is None:
+            return results
+        if "is_anomaly" in results:
+            results["is_anomaly"][list(self.errors)] = True
+        return {**results, "error": [*map(self.errors.get, range(len(self.points)))]}
 
 
-def match(table: Table, schema: Schema, options: TableOptions, sample_weight: Any) -> Rows:
-    names = column_names(table, options) or _positional_names(table, schema.features)
-    positions = schema.locate(names)
+def match(
+    table: Table,
+    schema: Schema,
+    options: TableOptions,
+    sample_weight: Any,
+    on_error: OnError = "refuse",
+    label_column: str | None = None,
+) -> Batch:
+    names = column_names(table, options) or _positional_names(table, schema.features, label_column)
+    positions = _positions(schema.features, names)
     if used := [name for name in options.ignore if name in schema.features]:
         raise OptionError(f"ignore: {used[0]!r} is a feature of the model; send it as missing")
-    special = (options.id_column, options.weight_column, options.group_column)
-    id_at, weight_at, group_at = (locate(name, names) for name in special)
-    text = [
-        at for at, name in zip(positions, schema.features, strict=True) if name in schema.levels
-    ]
-    wanted = list(dict.fromkeys(positions + id_at + weight_at + group_at))
-    columns = dict(zip(wanted, table.columns(names, wanted, text + id_at + group_at), strict=True))
-    features = [columns[at] for at in positions]
-    points = encode(features, schema)
-    weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
-    ids = _ids(columns[id_at[0]]) if id_at else None
-    groups = read_groups(columns[group_at[0]]) if group_at else None
-    return Rows(points, ids, weights, features if schema.levels else (), groups)
-
-
-def column_names(table: Table, options: TableOptions) -> Sequence[str] | None:
-    """The table's own names, or else those that the caller gave."""
-    if table.names is not None:
-        return table.names
-    if options.features and len(options.features) != table.width:
-        raise ragged(0, table.width, options.features)
-    return options.features
-
-
-def _positional_names(table: Table, features: Sequence[str]) -> Sequence[str]:
-    if table.names is not None:
-        return table.names
-    if table.width == len(features):
-        return features
-    # Training may have left out some columns of a file without a header, such as x0 of x0, x1, x2.
-    names = default_names(table.width)
-    if not table.bare and set(features) <= set(names) and list(features) != names[: len(features)]:
-        return names
-    raise ragged(0, table.width, features)
-
-
-def locate(wanted: str | Sequence[str] | None, names: Sequence[str]) -> list[int]:
-    """The position of each column that an option names."""
-    wanted = [wanted] if isinstance(wanted, str) else wanted
-    return Schema(tuple(dict.fromkeys(wanted))).locate(names) if wanted else []
-
-
-def encode(columns: Sequence[Column], schema: Schema, order: Literal["C", "F"] = "C") -> Floats:
-    """The matrix of `columns`, which stand in the order of the schema."""
-    if not len(columns[0]):
+    if not table.n_rows:
         raise DataError("there are no rows")
-    levels = [schema.levels.get(feature) for feature in schema.features]
-    pairs = zip(columns, levels, strict=True)
-    return stack([x.numbers if known is None else to_codes(x, known) for x, known in pairs], order)
+    errors: dict[int, str] | None = None
+    if on_error == "flag":
+        errors = {row: why for row, _, why in table.faults(names)}
+    elif table.broken:
+        table.refuse_broken(names)
+
+    spend(16 * table.n_rows * len(positions), 4e-9 * table.n_rows * len(positions))
+    points = None if options.na_values or schema.na_values else table.plain_numbers(positions)
+    todo = list(range(len(positions)))
+    if points is not None:
+        unread = np.isinf(points)
+        odd = np.flatnonzero(unread.any(axis=0)) if unread.any() else ()
+        todo = [j for j in todo if j in odd or schema.features[j] in schema.converters]
+    special = (options.id_column, options.weight_column, options.group_column, label_column)
+    id_at, weight_at, group_at, label_at = ([] if x is None else locate(x, names) for x in special)
+    exact = (
+        [positions[j] for j in todo if schema.features[j] in schema.converters] + id_at + group_at
+    )
+    wanted = {at: names[at] for at in [positions[j] for j in todo] + exact + weight_at + label_at}
+    columns = dict(zip(wanted, table.columns(wanted, exact), strict=True))
+    for at, column in columns.items():
+        column.na_values, column.faults = tuple(options.na_values), errors
+        column.meter = charge_conversion
+        if at in exact or not column.is_numeric:
+            spend(100 * len(column), 1e-4 + 1e-7 * len(column))
+
+    encoded = [
+        schema.encode_column(schema.features[j], columns[positions[j]], options.day_first)
+        for j in todo
+    ]
+    if points is None:
+        points = stack(encoded)
+    else:
+        for j, values in zip(todo, encoded, strict=True):
+            points[:, j] = values
+    ids = _ids(columns[id_at[0]]) if id_at else None
+    weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
+    groups = columns[group_at[0]].map(to_identifier) if group_at else None
+    labels = columns[label_at[0]].map(to_flag) if label_at else None
+    if errors and table.lines is not None:
+        errors = {row: f"line {table.line(row)}, {why}" for row, why in errors.items()}
+    sent = lambda j: columns[positions[j]]  # noqa: E731
+    return Batch(points, sent, ids, weights, groups, labels, table.skipped, errors, table.lines)
 
 
-def to_codes(column: Column, levels: Sequence[str]) -> Floats:
-    """Each cell's position in `levels`; their count for an unseen level, NaN for a gap."""
-    codes: dict[str, float] = dict.fromkeys(gaps_among(levels), np.nan)
-    for code, level in enumerate(levels):
-        label = to_label(level)
-        codes.setdefault({"true": "1", "false": "0"}.get(label, label), code)  # in a numeric array
-        codes[label] = code
-    labels, positions = column.labels
-    if others := set(labels) - codes.keys():
-        codes |= level_codes(others, levels)
-    return np.array([codes[label] for label in labels], np.float64)[positions]
+def charge_conversion(n_cells: int, nbytes: int) -> None:
+    """For cells that become Python objects, and for their text."""
+    spend(200 * n_cells + 12 * nbytes, 3e-6 * n_cells + 2e-8 * nbytes)
 
 
-def read_groups(column: Column) -> Indices:
-    """A number for each group. A row without a group is one of its own."""
-    labels, positions = column.labels
-    alone = np.isin(labels, list(gaps_among(labels)))[positions]
-    return np.where(alone, len(labels) + np.arange(len(column)), positions)
+def column_names(table: Table, options: TableOptions) -> tuple[str, ...] | None:
+    """The table's own names, or else those that the caller gave."""
+    if table.names is not None or not options.features:
+        return table.names
+    if len(options.features) != table.width:
+        raise DataError.at(0, *ragged(table.width, options.features))
+    return tuple(options.features)
 
 
 def read_weights(columns: list[Column], sample_weight: Any, n_rows: int) -> Floats | None:
@@ -108,27 +135,43 @@ def read_weights(columns: list[Column], sample_weight: Any, n_rows: int) -> Floa
         return None
     weights = columns[0].numbers
     if not (valid := weights >= 0).all():
-        raise fault(int(valid.argmin()), columns[0].name, "a weight is a number, 0 or more")
+        raise DataError.at(int(valid.argmin()), columns[0].name, "a weight is a number, 0 or more")
     return np.array(weights)
+
+
+def _positions(features: tuple[str, ...], names: tuple[str, ...]) -> Sequence[int]:
+    return range(len(names)) if names == features else locate(features, names)
+
+
+def _positional_names(
+    table: Table, features: tuple[str, ...], label: str | None
+) -> tuple[str, ...]:
+    if table.names is not None:
+        return table.names
+    # Training on a file without a header may have left out or moved columns, such as x0.
+    names = default_names(table.width)
+    if not table.bare and set(features) <= set(names) and features != names[: len(features)]:
+        return names
+    if table.width == len(features):
+        return features
+    if table.width == len(features) + 1 and label is not None:
+        return (*features, label)
+    raise DataError.at(0, *ragged(table.width, features))
 
 
 def _ids(column: Column) -> list[Any]:
     ids = column.to_list()
     for row, cell in enumerate(ids):
         if type(cell) is float and abs(cell) >= 2**53:
-            raise fault(row, column.name, "this id has lost digits as a number; send it as text")
-        if cell is not None and type(cell) not in (str, int, float, bool):
-            why = "the key is absent" if cell is ABSENT else "an id is a number or text"
-            raise fault(row, column.name, why)
+            column.refuse(row, "this id has lost digits as a number; send it as text")
+        elif cell is ABSENT:
+            column.refuse(row, "the key is absent")
+        elif hasattr(cell, "isoformat"):
+            ids[row] = cell.isoformat()
+            continue
+        elif cell is None or type(cell) in (str, int, float, bool):
+            continue
+        else:
+            column.refuse(row, "an id is a number or text")
+        ids[row] = None
     return ids
-
-
-def from_columns(columns: Mapping[str, Any], schema: Schema) -> Floats:
-    """The matrix of named lists or one-dimensional arrays."""
-    given = [Column(name, cells) for name, cells in columns.items()]
-    found = [given[at] for at in schema.locate(columns)]
-    for column in found:
-        if len(column) != len(found[0]):
-            counts = f"{len(column)} rows, but {found[0].name!r} has {len(found[0])}"
-            raise DataError(f"column {column.name!r} has {counts}", column=column.name)
-    return encode(found, schema)

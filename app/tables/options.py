@@ -1,7 +1,7 @@
 """What a caller may say about a table, and how large one may be."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,13 +10,13 @@ import orjson
 from pydantic import Field
 
 from app.errors import TooLargeError
+from gmm.data.cell_options import CellOptions
 from gmm.errors import OptionError
-from gmm.options import StrictModel
 
 MAX_OPTION_DEPTH = 8
 
 
-class TableOptions(StrictModel):
+class TableOptions(CellOptions):
     """How to read rows, and what each column is for."""
 
     features: list[str] | None = Field(
@@ -43,6 +43,10 @@ class TableOptions(StrictModel):
         default=None,
         description="CSV: whether the first line is names. Default: read from the file.",
     )
+    encoding: str | None = Field(
+        default=None, description="Of a text file. Default: its Content-Type's charset, or UTF-8."
+    )
+    sheet: str | None = Field(default=None, description="xlsx: its name. Default: the first.")
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,8 @@ class Limits:
             raise TooLargeError(f"the table has more than the limit of {self.max_columns} columns")
 
 
-_NAME_LISTS = {"features", "ignore", "numeric", "categorical"}
-_TEXTS = {"weight_column", "group_column", "id_column", "delimiter", "decimal", "other", "source"}
+_NAME_LISTS = {"features", "ignore", "numeric", "categorical", "na_values"}
+_TEXTS = {"delimiter", "decimal", "encoding", "sheet", "timezone", "other", "source"}
 
 
 def query_options(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
@@ -84,7 +88,7 @@ def query_options(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
 
 
 def _query_value(key: str, text: str) -> Any:
-    if key in _TEXTS:
+    if key in _TEXTS or key.endswith("_column"):
         return text
     if key not in _NAME_LISTS:  # a bare key is a flag, and a query reads + as a space
         text = {"": "true", "k-means  ": "k-means++"}.get(text, text)
@@ -100,6 +104,11 @@ def _scalar(text: str) -> Any:
         with suppress(ValueError):
             return parse(text.lower())
     return text
+
+
+def without_nulls(options: Mapping[str, Any]) -> dict[str, Any]:
+    """An option that is null has its default."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def check_depth(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,40 +1,51 @@
-"""Results, one entry a row, in the format that the caller accepts."""
+"""Results, one entry a row, in the format that the caller accepts.
 
-import io
+orjson writes every number, in CSV too, and a block of rows at a time since it holds the GIL.
+"""
+
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
+from app.costs import spend
 from app.tables import media
 from app.tables.arrays import write_npz
-from app.tables.columns import Column
+from app.tables.table import Skipped
+from gmm.arrays import Array, Floats
+from gmm.data import times
+from gmm.data.cells import is_missing, to_label
 from gmm.data.schema import Schema
+from gmm.data.table import Column
 
+_BLOCK_CELLS = 50_000
+_HEADER_BYTES = 3000  # proxies refuse answers with 4 kB of headers
 # What a spreadsheet would run. A plain number such as -5 is safe, and stays as it is.
-_FORMULA = r"^(\s*[=+@-]|[\t\r])"
-_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
+_FORMULA = re.compile(r"(?![+-]?[0-9]+(\.[0-9]+)?\Z)(\s*[=+@-]|[\t\r])")
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) -> bytes:
     """Encode `columns`: arrays or lists, under our own names. CSV and Parquet drop `meta`."""
-    if media_type == media.JSON:
-        return orjson.dumps({**meta, **columns}, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
+    n_cells = sum(map(_weight, columns.values()))
+    binary = media_type in (media.NPZ, media.PARQUET)
+    spend((32 if binary else 64) * n_cells, (1e-8 if binary else 5e-8) * n_cells)
     if media_type == media.NPZ:
         return write_npz({name: _to_array(value) for name, value in {**meta, **columns}.items()})
-    flat = list(_flatten(columns))
-    if media_type == media.CSV and all(_is_short_and_numeric(values) for _, values in flat):
-        rows = orjson.dumps([*zip(*(values.tolist() for _, values in flat), strict=True)])
-        header = ",".join(name for name, _ in flat).encode()
-        return b"%s\n%s\n" % (header, rows[2:-2].replace(b"],[", b"\n").replace(b"null", b""))
-    return _write_frame(media_type, flat)
-
-
-def _is_short_and_numeric(values: Any) -> bool:
-    """Such columns need no Polars: their CSV is their JSON without the brackets."""
-    return isinstance(values, np.ndarray) and values.dtype.kind in "fib" and len(values) <= 1000
+    if media_type != media.JSON:
+        return _write_flat(media_type, list(_flatten(columns)))
+    if n_cells <= _BLOCK_CELLS:
+        return _dumps({**meta, **columns})
+    parts: list[bytes] = []
+    for name, values in {**meta, **columns}.items():
+        parts += b",", _dumps(name), b":"
+        blocks = [_dumps(values[rows]) for rows in _blocks([values])] if name in columns else []
+        parts += [b"[", b",".join(x[1:-1] for x in blocks), b"]"] if blocks else [_dumps(values)]
+    return b"".join([b"{", *parts[1:], b"}"])
 
 
 def write_points(
@@ -42,47 +53,106 @@ def write_points(
     meta: Mapping[str, Any],
     schema: Schema,
     columns: Mapping[str, Any],
-    sent: Sequence[Column] = (),
+    sent: Any = None,
 ) -> bytes:
-    """Like `write`, where `points` and `std` have a column a feature and levels go by name.
+    """Like `write`, where `points` and `std` have a column a feature.
 
-    An unseen level has no name in the schema: it is taken from the columns that were `sent`.
+    Times are ISO text. Levels go by name, in the type that they were `sent` in.
     """
-    meta = {**meta, "features": list(schema.features)}
+    meta, points = {**meta, "features": list(schema.features)}, columns["points"]
     if media_type == media.NPZ:  # one array holds one type: categories stay codes, with their key
         levels = {f"levels/{name}": list(known) for name, known in schema.levels.items()}
+        spend(sum(200 * len(known) for known in levels.values()))
         return write(media_type, {**meta, **levels}, columns)
-    cells = list(columns["points"].T)
+    if media_type == media.JSON and not schema.converters:
+        return write(media_type, meta, columns)
+    spend(120 * points.size, 2e-7 * points.size)
+    cells: list[Any] = list(points.T)
     for at, name in enumerate(schema.features):
-        if known := schema.levels.get(name):
-            codes = np.nan_to_num(cells[at], nan=len(known)).astype(np.intp)
-            cells[at] = np.array([*known, None], object)[codes]
-            if sent:
-                labels, positions = sent[at].labels
-                unseen = codes == len(known)
-                cells[at][unseen] = np.array(labels, object)[positions[unseen]]
+        if name in schema.levels:
+            cells[at] = _named(cells[at], schema.levels[name], sent(at) if sent else None)
+        elif name in schema.times:
+            cells[at] = times.to_text(cells[at])
     if media_type == media.JSON:
-        points = np.column_stack(cells).tolist() if schema.levels else columns["points"]
-        return write(media_type, meta, {**columns, "points": points})
+        rows = zip(*(x if type(x) is list else x.tolist() for x in cells), strict=True)
+        return write(media_type, meta, {**columns, "points": [list(row) for row in rows]})
     named: list[tuple[str, Any]] = []
     for key, values in columns.items():
         if key == "points":
-            features = (x.tolist() if x.dtype == object else x for x in cells)
-            named += zip(schema.features, features, strict=True)
+            named += zip(schema.features, cells, strict=True)
         elif key == "std":
             named += zip((f"{name}_std" for name in schema.features), values.T, strict=True)
         else:
             named += _flatten({key: values})
-    return _write_frame(media_type, named)
+    return _write_flat(media_type, named)
 
 
-def _to_array(values: Any) -> NDArray[Any]:
+def skipped_header(skipped: Sequence[Skipped]) -> tuple[bytes, bytes]:
+    """For an answer that is not JSON. If the lines are too many, the last entry says so."""
+    entries = list(skipped[: _HEADER_BYTES // 50])
+    if more := len(skipped) - len(entries):
+        entries.append({"line": skipped[-more]["line"], "reason": f"{more} more from here on"})
+    return b"gmm-skipped", orjson.dumps(entries)
+
+
+def _named(codes: Floats, levels: Sequence[str], sent: Column | None) -> list[Any]:
+    """The level of each code. An unseen level has no name but the one that was sent."""
+    places = np.nan_to_num(codes, nan=len(levels)).astype(np.intp).tolist()
+    given = sent.to_list() if sent else [None] * len(places)
+    examples = [cell for cell in given if not is_missing(cell)] or map(_typed, levels[:100])
+    as_text = any(isinstance(cell, str) for cell in examples)
+    names = {
+        at: levels[at] if as_text else _typed(levels[at]) for at in set(places) - {len(levels)}
+    }
+    plain = (str, int, float, bool, type(None))
+    return [
+        names[at] if at in names else cell if type(cell) in plain else str(cell)
+        for at, cell in zip(places, given, strict=True)
+    ]
+
+
+def _typed(level: str) -> Any:
+    """The number or boolean that has just this label, or else the text."""
+    with suppress(ValueError):
+        if type(value := orjson.loads(level)) in (int, float, bool) and to_label(value) == level:
+            return value
+    return level
+
+
+def _dumps(value: Any) -> bytes:
+    if isinstance(value, np.ndarray):
+        value = np.ascontiguousarray(value)
+    return orjson.dumps(value, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _weight(values: Any) -> int:
+    """About how many numbers cost as much to write."""
+    if type(values) is not list:
+        return int(getattr(values, "size", 1))
+    # Text counts by its length; a row's reasons count for eight numbers each.
+    return sum(
+        8 * len(x) + 4 if type(x) is list else len(x) // 8 + 4 if type(x) is str else 4
+        for x in values
+    )
+
+
+def _blocks(columns: Sequence[Any]) -> Iterator[slice]:
+    if isinstance(columns[0], list | np.ndarray) and (n_rows := len(columns[0])):
+        size = max(1, _BLOCK_CELLS * n_rows // max(sum(map(_weight, columns)), 1))
+        for start in range(0, n_rows, size):
+            spend()
+            yield slice(start, start + size)
+
+
+def _to_array(values: Any) -> Array:
     if type(values) is list:
         values = _one_type(values)
         if values and all(type(value) is int for value in values):
             return np.array(values, np.int64 if max(values) < 2**63 else np.uint64)
         if None in values:
             values = ["" if value is None else str(value) for value in values]
+        # Every text takes the room of the longest.
+        spend(12 * len(values) * max((len(x) for x in values if type(x) is str), default=0))
     return np.asarray(values)
 
 
@@ -92,7 +162,7 @@ def _one_type(values: list[Any]) -> list[Any]:
     types = set(map(type, known))
     if types in ({float}, {bool}) or (types == {int} and (min(known) >= 0 or max(known) < 2**63)):
         return values
-    return [x if x is None or type(x) is str else orjson.dumps(x).decode() for x in values]
+    return [x if x is None or type(x) is str else _dumps(x).decode() for x in values]
 
 
 def _flatten(columns: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -103,25 +173,33 @@ def _flatten(columns: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name, values
 
 
-def _write_frame(media_type: str, columns: list[tuple[str, Any]]) -> bytes:
-    import polars as pl
-
-    def inert(text: pl.Series) -> pl.Series:
-        if media_type != media.CSV or text.dtype != pl.String:
-            return text
-        risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-        return ("'" + text).zip_with(risky, text)
-
-    names = inert(pl.Series([name for name, _ in columns]))
-    data: dict[str, pl.Series] = {}
-    for name, (_, values) in zip(names, columns, strict=True):
-        series = pl.Series(_one_type(values) if type(values) is list else values, nan_to_null=True)
-        while name in data:  # a feature may be called "component"
+def _write_flat(media_type: str, columns: list[tuple[str, Any]]) -> bytes:
+    named: dict[str, Any] = {}
+    for name, values in columns:
+        while name in named:  # a feature may be called "component"
             name += "_"
-        data[name] = inert(series)
-    frame, file = pl.DataFrame(data), io.BytesIO()
-    if media_type == media.CSV:
-        frame.write_csv(file)
-    else:
-        frame.write_parquet(file)
-    return file.getvalue()
+        listed = type(values) is list or values.dtype.kind not in "fiub"
+        named[name] = _one_type(list(values)) if listed else values
+    if media_type == media.PARQUET:
+        return bytes(media.parquet().write(named))
+    # Neighbours of one type are written together.
+    runs = groupby(named.values(), lambda x: id(x) if type(x) is list else x.dtype.char)
+    groups = [list(run) for _, run in runs]
+    lines = [b",".join(map(_csv_cell, named))]
+    for rows in _blocks(list(named.values())):
+        pieces = (_csv_rows([column[rows] for column in group]) for group in groups)
+        lines.append(b"\n".join([b",".join(row) or b'""' for row in zip(*pieces, strict=True)]))
+    return b"\n".join([*lines, b""])
+
+
+def _csv_rows(columns: list[Any]) -> list[bytes]:
+    if type(columns[0]) is list:
+        return list(map(_csv_cell, columns[0]))
+    return _dumps(np.array(columns).T)[2:-2].replace(b"null", b"").split(b"],[")
+
+
+def _csv_cell(cell: Any) -> bytes:
+    if type(cell) is not str:
+        return _dumps(cell).replace(b"null", b"")
+    text = "'" + cell if _FORMULA.match(cell) else cell
+    return ('"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text).encode()

@@ -1,31 +1,40 @@
 """A request's body and query, split into its rows and its options."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.tables import media
-from app.tables.arrays import ArrayTable, read_npy
-from app.tables.columns import Floats, Table
+from app.costs import spend
+from app.tables import media, text, workbook
+from app.tables.arrays import ArrayTable, ColumnTable, read_npy
+from app.tables.delimited import CsvTable
 from app.tables.dialect import sniff
-from app.tables.documents import ListTable, plain_csv, plain_matrix, read_json, read_lines
-from app.tables.matching import Rows, match
-from app.tables.options import Limits, TableOptions, check_depth
-from app.tables.training import Training, prepare, widen
+from app.tables.documents import JsonTable, Lines, ListTable, read_json, read_lines
+from app.tables.documents import loads as loads
+from app.tables.matching import Batch, OnError, match
+from app.tables.options import Limits, TableOptions, check_depth, without_nulls
+from app.tables.table import Table
+from app.tables.training import NO_CONTEXT, Training, prepare
+from gmm.arrays import Array
+from gmm.data.names import fold_name
+from gmm.data.options import ColumnOptions
 from gmm.data.schema import Schema
+from gmm.data.table import NUMBER_TYPES, Column
 from gmm.errors import DataError
 
 _NO_OPTIONS = TableOptions()
 _TABLE_OPTIONS = frozenset(TableOptions.model_fields)
 _DEFAULT_LIMITS = Limits()
+_FEW_ROWS = 100  # are quicker to convert cell by cell than column by column
 
 
 @dataclass(slots=True)
 class Upload:
-    points: Any  # a list, an array, the bytes of a CSV or Parquet file, or None
+    points: Any  # a list, an array, a table, the bytes of a file, or None
     media_type: str
     limits: Limits
     options: dict[str, Any]  # those that are not about the table; not yet validated
@@ -36,68 +45,106 @@ class Upload:
     def has_rows(self) -> bool:
         return self.points is not None
 
-    def rows(self, schema: Schema) -> Rows:
+    def rows(
+        self, schema: Schema, on_error: OnError = "refuse", label_column: str | None = None
+    ) -> Batch:
         """The rows as a model with this schema takes them."""
-        if self.table is _NO_OPTIONS and self.sample_weight is None and not schema.levels:
-            points = _ready_matrix(self.points, self.media_type, schema.features)
-            if points is not None:
-                self.limits.check_shape(len(points), 0)
-                return Rows(points)
-        table = self._open(self.table.features or schema.features, flat_is_row=True)
-        return match(table, schema, self.table, self.sample_weight)
+        plain = self.table is _NO_OPTIONS and self.sample_weight is None and label_column is None
+        if plain and (batch := _ready(self.points, schema)):
+            self.limits.check_shape(len(batch.points), 0)
+            return batch._replace(errors={}) if on_error == "flag" else batch
+        table = self._open(self.table.features or schema.features, True, label_column)
+        try:
+            return match(table, schema, self.table, self.sample_weight, on_error, label_column)
+        except DataError as error:
+            raise table.located(error) from None
 
     def widened(self, schema: Schema) -> Schema:
         """`schema` with the levels that these rows add, for updating a model."""
-        return widen(schema, self.rows(schema)) if schema.levels else schema
+        sent = self.rows(schema).sent if schema.levels else None
+        return schema.widened_by(sent) if sent else schema
 
-    def training(self) -> Training:
-        """The rows as training data, with the features chosen."""
+    def training(self, options: ColumnOptions = NO_CONTEXT) -> Training:
+        """The rows as training data, with each column in its role."""
         table = self._open(self.table.features, flat_is_row=False)
-        return prepare(table, self.table, self.sample_weight)
+        try:
+            return prepare(table, self.table, options, self.sample_weight)
+        except DataError as error:
+            raise table.located(error) from None
 
-    def _open(self, expected: Sequence[str] | None, flat_is_row: bool) -> Table:
-        points = self.points
+    def _open(
+        self, expected: Sequence[str] | None, flat_is_row: bool, label: str | None = None
+    ) -> Table:
+        points, options, limits = self.points, self.table, self.limits
+        one_row = flat_is_row and len(expected or ()) > 1
         if isinstance(points, bytes):
-            return self._open_file(points, expected or ())
+            if self.media_type == media.PARQUET:
+                return media.parquet().ParquetTable(points, options.decimal, limits)  # type: ignore[no-any-return]
+            if self.media_type == media.XLSX:
+                points = workbook.to_csv(points, options.sheet, limits)
+                options = options.model_copy(
+                    update={"delimiter": ",", "decimal": options.decimal or "."}
+                )
+            return CsvTable(points, sniff(points, options, expected or ()), limits)
+        if isinstance(points, JsonTable):
+            points.decimal = options.decimal
+            if points.flat and one_row:
+                limits.check_shape(0, points.n_rows)
+                points = [points.texts(0).tolist()]
+        if isinstance(points, Table):
+            return points
         if points is None:
             raise DataError('there are no rows: send them as {"points": [...]} or as a file')
         if not isinstance(points, list | np.ndarray) or getattr(points, "ndim", 1) == 0:
             raise DataError("points must be a list of rows")
         if not len(points):
             raise DataError("there are no rows")
-        one_row = flat_is_row and len(expected or ()) > 1
-        self.limits.check_shape(len(points), 0)
+        limits.check_shape(len(points), 0)
         table: Table
         if isinstance(points, np.ndarray):
-            if points.ndim == 1 and not points.dtype.names:
-                points = points[None] if one_row else points[:, None]
-            table = ArrayTable(points)
+            table = ArrayTable(points, one_row, options.decimal)
         else:
-            if type(points[0]) not in (list, dict):
-                points = [points] if one_row else [[cell] for cell in points]
-            table = ListTable(points, expected, self.table.decimal)
-        self.limits.check_shape(0, table.width)
+            table = ListTable(points, None if label else expected, options.decimal, one_row)
+        limits.check_shape(0, table.width)
         return table
 
-    def _open_file(self, file: bytes, expected: Sequence[str]) -> Table:
-        from app.tables.delimited import CsvTable
-        from app.tables.frames import ParquetTable
 
-        if self.media_type == media.CSV:
-            return CsvTable(file, sniff(file, self.table, expected), self.limits)
-        return ParquetTable(file, self.table.decimal, self.limits)
-
-
-def _ready_matrix(points: Any, media_type: str, features: tuple[str, ...]) -> Floats | None:
-    """The short way for rows that are just the model's numbers; None where more care is due."""
-    if type(points) is list:
-        return plain_matrix(points, features)
-    if type(points) is bytes and media_type == media.CSV:
-        return plain_csv(points, features)
-    if type(points) is np.ndarray and points.shape[1:] == (len(features),) and points.size:
-        matrix = points.astype(np.float64, order="C") if points.dtype.kind in "fiu" else None
-        return None if matrix is None or np.isinf(matrix).any() else matrix
-    return None
+def _ready(points: Any, schema: Schema) -> Batch | None:
+    """The fast path, for an array or a few rows with just what the model takes."""
+    features, converters, width = schema.features, schema.converters, len(schema.features)
+    if schema.na_values:
+        return None
+    if type(points) is np.ndarray:
+        if converters or points.shape[1:] != (width,) or points.dtype.kind not in "fiu":
+            return None
+        spend(9 * points.size, 3e-9 * points.size)
+        matrix = points.astype(np.float64, order="C")
+        usable = len(matrix) and not np.isinf(matrix).any()
+        return Batch(matrix, lambda j: Column(features[j], points[:, j])) if usable else None
+    if not isinstance(points, list) or not 0 < len(points) <= _FEW_ROWS:
+        return None
+    if type(points) is Lines and points.blanks:
+        return None
+    sent: list[Any] = []
+    try:
+        pick = itemgetter(*features) if type(points[0]) is dict else None
+        for row in points:
+            if pick:
+                sent += pick(row) if width > 1 else [pick(row)]
+            elif type(row) is list and len(row) == width:
+                sent += row
+            else:
+                return None
+        cells = sent.copy() if converters else sent
+        for name, convert in converters.items():
+            j = features.index(name)
+            cells[j::width] = map(convert, sent[j::width])
+    except (LookupError, TypeError, ValueError):
+        return None
+    if not NUMBER_TYPES.issuperset(map(type, cells)):
+        return None
+    matrix = np.array(cells, np.float64).reshape(-1, width)
+    return Batch(matrix, lambda j: Column(features[j], sent[j::width]))
 
 
 def read(
@@ -108,15 +155,18 @@ def read(
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Upload:
     """Unpack a body. Keys beside `points` in JSON are options, and win over those in `query`."""
-    media_type = media.request_type(content_type)
+    media_type, charset = media.request_type(content_type)
     if content_encoding or body.startswith(media.GZIP_MAGIC):
         body = media.decompress(body, content_encoding, limits)
+    encoding = query.get("encoding") or charset
+    if encoding and media_type in media.TEXT_TYPES and not text.is_utf8(str(encoding)):
+        body = b"".join(text.transcoded(io.BytesIO(body), encoding))
     options: dict[str, Any] = {}
     points: Any = body
     if not body:
         points = None
     elif media_type == media.JSON:
-        options = read_json(body)
+        options = _read_json(body, limits)
         points = options.pop("points", None)
     elif media_type == media.NPY:
         points = read_npy(body)
@@ -125,13 +175,37 @@ def read(
     if not options and not query:
         return Upload(points, media_type, limits, options)
 
-    options = {**query, **options}
+    options = without_nulls(query) | without_nulls(options)
     weights = options.pop("sample_weight", None)
     given = {name: options.pop(name) for name in _TABLE_OPTIONS.intersection(check_depth(options))}
     table = TableOptions.parse(given) if given else _NO_OPTIONS
     return Upload(points, media_type, limits, options, table, weights)
 
 
-def from_matrix(array: NDArray[Any], schema: Schema) -> Floats:
-    """An unnamed array of any type as a model with this schema takes it."""
+def from_tensors(
+    tensors: Mapping[str, Array], schema: Schema, on_error: OnError = "refuse"
+) -> Batch:
+    """One matrix under any name, or a column under each of the model's names."""
+    points: Any = None
+    if len(tensors) == 1:
+        [(name, array)] = tensors.items()
+        named = fold_name(name) in map(fold_name, schema.features)
+        points = None if named and array.shape[1:] in ((), (1,)) else array
+    points = ColumnTable(tensors, schema) if points is None else points
+    return Upload(points, media.NPY, _DEFAULT_LIMITS, {}).rows(schema, on_error)
+
+
+def _read_json(body: bytes, limits: Limits) -> dict[str, Any]:
+    try:
+        return read_json(body, limits)
+    except DataError as error:
+        others = ", ".join(kind for kind in media.MEDIA_TYPES if kind != media.JSON)
+        raise DataError(f"{error}. For a file, set Content-Type to one of {others}") from None
+
+
+def from_matrix(array: Array, schema: Schema) -> Array:
     return Upload(array, media.NPY, _DEFAULT_LIMITS, {}).rows(schema).points
+
+
+def from_columns(arrays: Mapping[str, Array], schema: Schema) -> Array:
+    return from_tensors(arrays, schema).points

@@ -21,6 +21,8 @@ MISSING = frozenset(
 INFINITE = "infinity is not a value; leave the cell empty"
 _NO_NUMBER = {*map(str.lower, MISSING), "none", "nat", "-nan", "-", "--", "\u2014", "."}
 _FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
+_REPR = reprlib.Repr()
+_REPR.maxstring = _REPR.maxother = 60
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 
@@ -136,4 +138,5 @@ def to_flag(cell: Any) -> float:
 def misfit(cell: Any, expected: str) -> ValueError:
     if cell is ABSENT:
         return ValueError("the key is absent; send null for a missing value")
-    return ValueError(f"{reprlib.repr(cell)} is not {expected}")
+    quoted = repr(cell) if isinstance(cell, Opaque) else _REPR.repr(cell)
+    return ValueError(f"{quoted} is not {expected}")

@@ -12,11 +12,10 @@ from gmm.data import frames
 from gmm.data.cluster import Distributed
 from gmm.data.options import ColumnOptions
 from gmm.data.partitions import (
-    FEWEST_SAMPLE_ROWS,
-    SAMPLE_CELLS,
     ColumnSample,
     encode_partition,
     join_samples,
+    sample_size,
     with_shared_levels,
 )
 from gmm.data.rows import Partitioned, Rows
@@ -63,7 +62,7 @@ def partitioned(
 
 def _schema(blocks: list[Any], width: int, options: ColumnOptions | None) -> Schema:
     """From rows of every partition."""
-    n_rows = max(SAMPLE_CELLS // max(width, 1), FEWEST_SAMPLE_ROWS) // len(blocks) + 1
+    n_rows = sample_size(width) // len(blocks) + 1
     samples = dask.compute(*(dask.delayed(_sample)(block, n_rows) for block in blocks))
     return Schema.of_columns(list(map(join_samples, zip(*samples, strict=True))), options)
 

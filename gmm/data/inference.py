@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gmm.data import doubts
-from gmm.data.cell_options import CellOptions
 from gmm.data.levels import MAX_ENTITIES, MAX_LEVELS, check_count, choose_levels
 from gmm.data.names import locate
 from gmm.data.options import ColumnOptions
@@ -24,7 +23,6 @@ _SPELLINGS_A_LEVEL = 2  # a column with more distinct cells than this allows is 
 def infer(
     columns: Sequence[Column],
     options: ColumnOptions,
-    reading: CellOptions,
     chosen: Mapping[str, str] = {},
     required: Collection[str] = (),
 ) -> dict[str, Any]:
@@ -56,11 +54,9 @@ def infer(
     if entity is not None:
         levels[entity] = levels_of(context[Role.ENTITY], MAX_ENTITIES)
     if time is None:
-        stamps = (
-            x for x in ignored if roles[x] == Role.TIMESTAMP and _parses(named[x], options, reading)
-        )
+        stamps = (x for x in ignored if roles[x] == Role.TIMESTAMP and _parses(named[x], options))
         time = next(stamps, None)
-    day_first = reading.day_first
+    day_first = options.day_first
     if time is not None and day_first is None:
         day_first = (context[Role.TIME] if Role.TIME in context else named[time]).day_first
     identifiers = [
@@ -77,7 +73,7 @@ def infer(
         "identifiers": identifiers,
         "flags": [] if label is None else [label],
         "day_first": day_first,
-        "na_values": reading.na_values,
+        "na_values": options.na_values,
         "ignored": ignored,
         "warnings": list(_warnings(unsettled, roles)),
     }
@@ -115,10 +111,10 @@ def _role(column: Column, required: bool, alone: bool) -> Role:
         raise DataError(f"{error}. {remedy}", error.row, error.column) from None
 
 
-def _parses(column: Column, options: ColumnOptions, reading: CellOptions) -> bool:
+def _parses(column: Column, options: ColumnOptions) -> bool:
     sample = Column(column.name, column.sample)
     try:
-        if (day_first := reading.day_first) is None:
+        if (day_first := options.day_first) is None:
             day_first = column.day_first
         return bool(np.isfinite(sample.times(zone_named(options.timezone), day_first)).any())
     except DataError:

@@ -36,11 +36,11 @@ def locate(wanted: str | Sequence[str] | None, names: Iterable[str]) -> list[int
             raise DataError(f"columns {rivals} both match {column!r}", column=column)
         if not found:
             near = difflib.get_close_matches(column, [n[:200] for n in names if n not in own], n=1)
-            hint = f"; is {near[0]!r} a misspelling of it?" if near else ""
+            hint = f"; the table has {near[0]!r}" if near else ""
             raise DataError(f"column {column!r} is absent{hint}", column=column)
         positions.append(found[0])
     return positions
 
 
 def fold_name(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    return "".join(name.casefold().replace("_", " ").replace("\ufeff", "").split())

@@ -26,6 +26,10 @@ FEWEST_SAMPLE_ROWS = 1000
 _COUNTED_ROWS = 1000  # a partition's first, which show a row counter
 
 
+def sample_size(width: int) -> int:
+    return max(SAMPLE_CELLS // max(width, 1), FEWEST_SAMPLE_ROWS)
+
+
 class ColumnSample(NamedTuple):
     column: Column
     is_counter: bool | None  # which its sampled cells no longer show; None if too few rows tell

@@ -53,7 +53,8 @@ _TIME_UNIT = r"( (utc|unix|epoch|key|[mun]?s|sec|seconds|millis|micros|nanos))*"
 _DATE_NAME = re.compile(rf"(date( of .*)?|.*\b(date|datetime|timestamp|dt)|day|when){_TIME_UNIT}")
 _TIME_NAME = re.compile(
     r"(.*\b(ts|epoch|time stamp)|.*(ed|seen) (at|on|time)|(last |first )?(created|updated|modified"
-    rf"|seen)|((event|start|end|create|update|log|unix|utc|local|date) ?)?time|t){_TIME_UNIT}"
+    r"|seen)|((event|start|end|create|update|log|unix|utc|local|date) ?)?time"
+    rf"|t|millis){_TIME_UNIT}"
 )
 _VERSION_NAME = re.compile(r".*\b(version|firmware|release|build)")
 _QUANTITY = re.compile(

@@ -9,7 +9,6 @@ import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
 from gmm.data import frames
-from gmm.data.cell_options import CellOptions
 from gmm.data.cells import INFINITE, to_flag
 from gmm.data.inference import infer, levels_of
 from gmm.data.levels import MAX_ENTITIES, Codes, check_count, merge_spellings, to_identifier
@@ -72,17 +71,15 @@ class Schema:
             if name := getattr(options, option, None):
                 raise DataError(f"{option}: an array has no column {name!r}; pass a DataFrame")
         width = as_matrix(rows).shape[1]
-        return cls(default_names(width), na_values=tuple(_reading(options).na_values))
+        return cls(default_names(width), na_values=tuple(options.na_values if options else ()))
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column], options: ColumnOptions | None) -> "Schema":
         if options is None or not columns or not len(columns[0]):
             levels = {x.name: _declared_levels(x) for x in columns if _is_categorical(x)}
             return cls(tuple(column.name for column in columns), levels)
-        na_values = tuple(_reading(options).na_values)
-        schema = cls(
-            **infer([replace(x, na_values=na_values) for x in columns], options, _reading(options))
-        )
+        na_values = tuple(options.na_values)
+        schema = cls(**infer([replace(x, na_values=na_values) for x in columns], options))
         if not schema.ignored:
             return schema
         left_out = ", ".join(f"{name!r} ({why})" for name, why in schema.ignored.items())
@@ -152,23 +149,24 @@ class Schema:
             [self.encode_column(*x) for x in zip(self.features, columns, strict=True)], order
         )
 
-    def encode_column(self, name: str, column: Column) -> Floats:
+    def encode_column(self, name: str, column: Column, day_first: bool | None = None) -> Floats:
         column = self._read_alike(column)
         if name in self.ignored:  # nobody asked for it, so its bad cells refuse nothing
             column.faults = {}
         if name in self.times:
-            return column.times(zone_named(self.times[name]), self.day_first)
+            day_first = self.day_first if day_first is None else day_first
+            return column.times(zone_named(self.times[name]), day_first)
         return column.map(self.converters[name]) if name in self.converters else column.numbers
 
     def widened(self, rows: Any) -> "Schema":
         """With the levels that a DataFrame adds, after the known ones."""
         columns = self.columns(rows) if self.levels else None
-        return self if columns is None else self.widened_by(columns)
+        return self if columns is None else self.widened_by(columns.__getitem__)
 
-    def widened_by(self, columns: Sequence[Column]) -> "Schema":
+    def widened_by(self, column_at: Callable[[int], Column]) -> "Schema":
         levels = dict(self.levels)
         for at, n_known in self.n_levels.items():
-            name, counts = self.features[at], self._read_alike(columns[at]).counts()
+            name, counts = self.features[at], self._read_alike(column_at(at)).counts()
             code = self.converters[name]
             levels[name] += merge_spellings({x: n for x, n in counts.items() if code(x) == n_known})
             check_count(name, len(levels[name]), MAX_ENTITIES)
@@ -203,10 +201,6 @@ class Schema:
         if set(self.na_values) <= set(column.na_values):
             return column
         return replace(column, na_values=(*column.na_values, *self.na_values))
-
-
-def _reading(options: ColumnOptions | None) -> CellOptions:
-    return CellOptions.parse({k: v for k, v in options or () if k in CellOptions.model_fields})
 
 
 def level_codes(labels: Iterable[str], levels: Sequence[str]) -> dict[str, Any]:

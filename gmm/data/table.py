@@ -33,6 +33,7 @@ class Column:
     categorical: bool = False  # by its type
     utc: bool = False  # its datetime64 cells came with a zone
     faults: dict[int, str] | None = None  # given a dict, bad cells go there and count as missing
+    meter: Callable[[int, int], None] | None = None  # told of cells and bytes about to be objects
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -52,6 +53,8 @@ class Column:
         return replace(self, cells=[self.cells[i] for i in rows] if listed else self.cells[rows])  # type: ignore[union-attr]
 
     def to_list(self) -> list[Any]:
+        if self.meter:
+            self.meter(len(self), self.cells.nbytes if isinstance(self.cells, Texts) else 0)
         if self.kind == "M":
             moments = self.cells.astype("M8[us]").tolist()
             return [
@@ -198,7 +201,10 @@ class Column:
                     results.append(missing)
             if reasons and self.faults is None:
                 break
-        for at in np.flatnonzero(np.isin(places, list(reasons))) if reasons else ():
+        faulty = np.flatnonzero(np.isin(places, list(reasons))) if reasons else ()
+        if self.meter and self.faults is not None:
+            self.meter(2 * len(faulty), 0)
+        for at in faulty:
             self.refuse(int(at if rows is None else rows[at]), reasons[places[at]])
         return results
 

@@ -1,24 +1,31 @@
 """Many cells of text in one buffer, of which only the distinct or unusual become Python objects."""
 
+import functools
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
-from gmm.kernels import text
 
 _SEED = secrets.randbits(62)  # of the hash table, so that no file can be made to collide in it
+
+
+@functools.cache
+def _kernels() -> Any:
+    """Loaded on first use, since the command line needs schemas but no Numba."""
+    from gmm.kernels import text
+
+    return text
 
 
 @dataclass(frozen=True)
 class Texts:
     data: Array  # bytes
     starts: Array
-    stops: Array  # each is `gap` bytes past the end of its cell
-    gap: int = 0
+    ends: Array
     decode: Callable[[bytes], Any] = bytes.decode
     numbers: Floats | None = None  # as `plain_numbers` gives them, if the parser read them
 
@@ -28,6 +35,17 @@ class Texts:
         return cls.joined(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(cells)))
 
     @classmethod
+    def of_array(cls, cells: Array) -> "Texts":
+        """From NumPy's strings, in which any number may pass for a character."""
+        width = cells.itemsize // 4
+        cells = np.ascontiguousarray(cells, f"U{width or 1}")
+        codes = cells.view(np.uint32)
+        if codes.max(initial=0) > 127:
+            return cls.of(np.where(codes > 0x10FFFF, 0xFFFD, codes).view(cells.dtype).tolist())
+        starts = np.arange(len(cells)) * (width or 1)
+        return cls(codes.astype(np.uint8), starts, starts + np.strings.str_len(cells))
+
+    @classmethod
     def joined(cls, data: bytes, sizes: Array) -> "Texts":
         ends = np.cumsum(sizes, dtype=np.int64)
         return cls(np.frombuffer(data, np.uint8), ends - sizes, ends)
@@ -35,9 +53,13 @@ class Texts:
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def nbytes(self) -> int:
+        return int((self.ends - self.starts).sum())
+
     def __getitem__(self, rows: Array | slice) -> "Texts":
         numbers = None if self.numbers is None else self.numbers[rows]
-        return Texts(self.data, self.starts[rows], self.stops[rows], self.gap, self.decode, numbers)
+        return Texts(self.data, self.starts[rows], self.ends[rows], self.decode, numbers)
 
     def tolist(self) -> list[Any]:
         data, starts, ends = self._spans()
@@ -48,14 +70,14 @@ class Texts:
         """NaN for an empty cell, and infinity for any other that is no plain number."""
         if self.numbers is not None:
             return self.numbers
-        text.read_numbers(*self._spans(), ord(decimal or "."), numbers := np.empty(len(self)))
+        _kernels().read_numbers(*self._spans(), ord(decimal or "."), numbers := np.empty(len(self)))
         return numbers
 
     def factorize(self) -> tuple["Texts", Integers]:
         """The distinct cells in the order of their first rows, and each cell's place among them."""
         slots = np.zeros(1 << (3 * len(self) // 2).bit_length(), np.int64)
         firsts, codes = np.empty(len(self), np.int64), np.empty(len(self), np.int64)
-        count = text.factorize(*self._spans(), _SEED, slots, firsts, codes)
+        count = _kernels().factorize(*self._spans(), _SEED, slots, firsts, codes)
         return self[firsts[:count]], codes
 
     def by_quarter_hour(self) -> tuple["Texts", Floats]:
@@ -64,9 +86,8 @@ class Texts:
         data, starts, ends = self._spans()
         stops = np.cumsum(ends - starts)
         floored, rest = np.empty(stops[-1:].sum(), np.uint8), np.empty(len(self))
-        text.floor_times(data, starts, ends, floored, rest)
-        places = {"starts": stops - (ends - starts), "stops": stops}
-        return replace(self, data=floored, gap=0, numbers=None, **places), rest
+        _kernels().floor_times(data, starts, ends, floored, rest)
+        return Texts(floored, stops - (ends - starts), stops, self.decode), rest
 
     def _spans(self) -> tuple[Array, Integers, Integers]:
-        return self.data, self.starts.astype(np.int64), self.stops.astype(np.int64) - self.gap
+        return self.data, self.starts.astype(np.int64), self.ends.astype(np.int64)

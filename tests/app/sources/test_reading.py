@@ -12,15 +12,17 @@ import gmm
 from app import tables
 from app.errors import UnavailableError
 from app.settings import Settings
-from app.sources import cluster, delimited, parquet, partitions, reading, survey
+from app.sources import chunks, cluster, reading, sampling
+from app.tables import parquet
+from gmm.data import partitions
 from gmm.data.rows import Rows
 
 
 @pytest.fixture(autouse=True)
-def _small_pieces(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
+def _small_chunks(monkeypatch):
+    monkeypatch.setattr(chunks, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(parquet, "BATCH_BYTES", 2**15)
-    monkeypatch.setattr(partitions, "MOST_ROWS", 450)
+    monkeypatch.setattr(reading, "MOST_ROWS", 450)
 
 
 def opened(folder, **options):
@@ -73,16 +75,17 @@ def test_files_read_as_their_upload_would(tmp_path, kinds):
     upload = tables.read(frame.write_csv().encode(), tables.CSV, query=options).training()
 
     source, rows = read(tmp_path, **options)
-    assert source.preview() == upload.preview()
+    assert source.preview().model_copy(update={"skipped": []}) == upload.preview()
+    assert len(source.skipped) == 2 * kinds.count("de.csv")
     assert source.schema.levels == {"region": ("DE", "NA", "US"), "device": ("Desktop", "phone")}
     np.testing.assert_array_equal(rows.values, upload.points)
     np.testing.assert_array_equal(rows.weights, upload.sample_weight)
     assert len(set(zip(rows.groups, upload.groups, strict=True))) == len(set(rows.groups)) == 300
 
 
-def test_a_small_survey_finds_the_roles_and_every_row_counts_for_levels(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "SURVEYED_CELLS", 1)
-    monkeypatch.setattr(survey, "SAMPLE_CELLS", 1)
+def test_a_small_sample_finds_the_roles_and_every_row_counts_for_levels(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "SAMPLED_CELLS", 1)
+    monkeypatch.setattr(partitions, "SAMPLE_CELLS", 1)
     frame = export(45_000).drop("note")
     frame[1500, "region"] = "FR"
     frame.write_parquet(tmp_path / "all.parquet", row_group_size=1000)
@@ -93,18 +96,21 @@ def test_a_small_survey_finds_the_roles_and_every_row_counts_for_levels(tmp_path
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-@pytest.mark.parametrize("surveyed", [True, False])
-def test_a_fault_names_its_file_and_row(tmp_path, monkeypatch, kind, surveyed):
-    if not surveyed:
-        monkeypatch.setattr(survey, "SAMPLE_CELLS", 1)
-        monkeypatch.setattr(survey, "FEWEST_ROWS", 50)
+@pytest.mark.parametrize("sampled", [True, False])
+def test_a_fault_names_its_file_and_row(tmp_path, monkeypatch, kind, sampled):
+    if not sampled:
+        monkeypatch.setattr(partitions, "SAMPLE_CELLS", 1)
+        monkeypatch.setattr(partitions, "FEWEST_SAMPLE_ROWS", 50)
     frame = export().select("note", "region", pl.col("times").cast(pl.String))
     WRITERS[kind](frame, tmp_path / f"a.{kind}")
     frame[2717, "times"] = "many"
     WRITERS[kind](frame, tmp_path / f"b.{kind}")
-    with pytest.raises(gmm.DataError, match=f"b.{kind}': row 2717, column 'times': 'many'") as info:
+    with pytest.raises(
+        gmm.DataError, match=f"b.{kind}': .*row 2717, column 'times': 'many'"
+    ) as info:
         read(tmp_path)
     assert (info.value.row, info.value.column) == (2717, "times")
+    assert info.value.line == (None if "parquet" in kind else 2 * 2717 + 2 + 2 * ("de" in kind))
 
 
 @pytest.mark.parametrize(
@@ -114,7 +120,7 @@ def test_a_fault_names_its_file_and_row(tmp_path, monkeypatch, kind, surveyed):
         (b"x,z\n1,2\n", "column 'y' is absent"),
         (b"x,y\n1,inf\n", "row 0, column 'y': infinity"),
         (b"x,y\n\xff\xfe", "not UTF-8"),
-        (b"x,y\n1," + b"2" * 2**15, "a line is longer"),
+        (b"x,y\n1," + b"2" * 2**15, "line 2 is longer"),
         (b"PAR1 and no more", "not a usable Parquet file"),
         (gzip.compress(b"x,y\n1,2\n")[:-9], "cannot be read"),
     ],
@@ -149,18 +155,18 @@ def test_no_header_and_quotes_that_are_text(tmp_path):
 
 
 def test_too_many_levels_across_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_CELLS", 1)
+    monkeypatch.setattr(partitions, "SAMPLE_CELLS", 1)
     for at in range(3):
         codes = np.arange(400 * at, 400 * (at + 1))
         pl.DataFrame({"code": codes}).write_parquet(tmp_path / f"{at}.parquet")
-    with pytest.raises(gmm.DataError, match="more than 1000 distinct"):
+    with pytest.raises(gmm.DataError, match="limit of 1,000 distinct"):
         read(tmp_path, categorical=["code"])
 
 
 def test_one_huge_row_group_is_parsed_once_and_never_whole_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_BYTES", 2**20)
-    monkeypatch.setattr(partitions, "MOST_ROWS", 2**19)
-    monkeypatch.setattr(survey, "SAMPLE_CELLS", 1)
+    monkeypatch.setattr(reading, "MOST_ROWS", 2**19)
+    monkeypatch.setattr(partitions, "SAMPLE_CELLS", 1)
     values = np.random.default_rng(0).normal(size=(3_000_000, 2))
     path = tmp_path / "a.parquet"
     pl.DataFrame(values).write_parquet(path, row_group_size=len(values), compression="uncompressed")
@@ -168,7 +174,7 @@ def test_one_huge_row_group_is_parsed_once_and_never_whole_in_memory(tmp_path, m
 
     def stack(columns):
         decoded.append(pa.total_allocated_bytes() - before)
-        return tables.columns.stack(columns)
+        return gmm.data.table.stack(columns)
 
     def resident(rows):
         rows.values.sum()

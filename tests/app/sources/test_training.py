@@ -119,7 +119,7 @@ def test_dry_run(service):
 @pytest.mark.parametrize("source", ["broken.csv", "s3://models/data/broken.csv"])
 def test_a_fault_names_its_file_and_row(service, cluster, source):
     error = train(service, "broken", 422, source=source)
-    assert error["detail"].startswith(f"file '{source}': row 2, column 'y'")
+    assert error["detail"].startswith(f"file '{source}': line 4, row 2, column 'y'")
     assert (error["row"], error["column"]) == (2, "y")
     assert "oops" not in service.log + (cluster.folder / "worker.log").read_text()
 

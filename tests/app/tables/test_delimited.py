@@ -37,7 +37,7 @@ SAME = {
     "comment": "# sizes, in metres\n\n" + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
     "units in brackets": CLEAN.replace("count\n", "count\n[m],-\n"),
-    "blank rows": "\n" + CLEAN.replace("54\n", "54\n\n  \n,\n") + "\n,\n",
+    "blank rows": "\n" + CLEAN.replace("54\n", "54\n\n  \n") + "\n,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("count,", "count"),
     "totals": CLEAN + "Total,1333\n",

@@ -70,7 +70,7 @@ def test_points_come_back_with_their_levels_by_name():
     columns = {"points": rows.points, "component": np.array([0, 1])}
 
     def write(media_type):
-        return tables.write_points(media_type, META, schema, columns, rows.columns)
+        return tables.write_points(media_type, META, schema, columns, rows.sent)
 
     assert json.loads(write(tables.JSON))["points"] == [[1.5, "b"], [2, "new"]]
     assert write(tables.CSV) == b"component,c,component_\n1.5,b,0\n2.0,new,1\n"

@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 from app import tables
 from gmm import DataError, OptionError, Schema
+from gmm.data.options import ColumnOptions
 from tests.support.rows import NAMED_FORMATS, upload
 
 N = 200
@@ -156,17 +157,17 @@ def test_weights_and_groups_are_no_features():
     training = upload(text, weight_column="w", group_column="who").training()
     assert training.schema.features == ("x",)
     assert training.sample_weight.tolist() == [2, 0, 1, 1, 1]
-    assert pd.factorize(training.groups)[0].tolist() == [0, 1, 0, 2, 3]
+    assert pd.factorize(training.groups)[0].tolist() == [0, 1, 0, -1, -1]
 
 
 @pytest.mark.parametrize("name", ["customer", "customer_id"])
 def test_an_identifier_that_repeats_is_warned_of(name):
     frame = pd.DataFrame({name: [f"C{i % 100}" for i in range(2000)], "x": np.arange(2000) / 7})
-    (warning,) = upload(frame).training().warnings
+    (warning,) = upload(frame).training(ColumnOptions()).warnings
     assert name in warning
     assert "group_column" in warning
-    assert not upload(frame, group_column=name).training().warnings
-    assert not upload(frame[:100]).training().warnings
+    assert not upload(frame, group_column=name).training(ColumnOptions()).warnings
+    assert not upload(frame[:100]).training(ColumnOptions()).warnings
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_bad_documents(body, cause):
 
 
 def test_json_lines_name_the_row_that_is_no_json():
-    with pytest.raises(DataError, match="row 1: not valid JSON"):
+    with pytest.raises(DataError, match="line 3, row 1: not valid JSON"):
         upload('{"a":1,"b":2}\n\n{"a":1,\n', tables.JSON_LINES).rows(AB)
 
 
@@ -133,7 +133,7 @@ def test_npy_fields_are_names():
         (npy(np.array([[{}, 1]])), "neither numbers"),
         (npy(np.ones((2, 2), complex)), "neither numbers"),
         (npy(np.ones((2, 2))).replace(b"(2, 2), }       ", b"(999999999, 2),}"), "holds 4 values"),
-        (npy(np.array([["\ud800", "1"]])), "not a usable npy"),
+        (npy(np.array([["\ud800x", "1"]])), "row 0, column 'a'.*not a number"),
         (b"junk", "not a usable npy"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -159,7 +159,7 @@ def test_a_level_is_the_same_in_every_format(media_type):
     points = upload(frame, media_type).rows(schema).points
     assert_array_equal(points, [[1, 1, 0], [np.nan, 0, 1], [2, 1, np.nan]])
     tensors = {"c": np.array(["x"], object), "yes": np.array([1]), "n": np.array([1.0], "f4")}
-    assert tables.from_columns(tensors, schema).tolist() == [[0, 1, 1]]
+    assert tables.from_tensors(tensors, schema).points.tolist() == [[0, 1, 1]]
 
 
 @pytest.mark.parametrize("media_type", NAMED_FORMATS)
@@ -227,7 +227,7 @@ def test_query_options():
         upload('{"init":' + "[" * 999 + "]" * 999 + "}", tables.JSON)
 
 
-def test_json_npy_and_plain_csv_do_not_load_polars():
+def test_json_npy_and_plain_csv_do_not_load_pyarrow():
     script = """
 import sys
 from app import tables
@@ -236,7 +236,7 @@ rows = tables.read(b'[{"A": "x", "b": null}]').rows(Schema(("a", "b"), {"a": ("x
 tables.write(tables.NPZ, {}, {"points": rows.points})
 rows = tables.read(b"a,b\\n1,2", tables.CSV).rows(Schema(("a", "b")))
 tables.write(tables.CSV, {}, {"points": rows.points})
-assert "polars" not in sys.modules
+assert "pyarrow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
