@@ -57,7 +57,7 @@ class Metrics:
         points: NDArray[np.float64],
         p_values: NDArray[np.float64],
         rate: float,
-        version: int = 0,
+        version: int,
     ) -> None:
         row = self._score_row(model, version)
         n_rows = len(p_values)
@@ -85,7 +85,7 @@ class Metrics:
         labels = (model, version) if model in self._named else (OTHER_MODELS, 0)
         return self._counters.row("score", *labels)
 
-    def render(self, jobs: Mapping[str, int] | None, rollouts: Sequence[RolloutState] = ()) -> bytes:
+    def render(self, jobs: Mapping[str, int] | None, rollouts: Sequence[RolloutState]) -> bytes:
         """The text for a scrape. `jobs` counts them by status; None if the catalogue is down."""
         totals: dict[str, Totals] = {"request": {}, "score": {}}
         for (kind, *labels), row in sorted(self._counters.totals().items()):

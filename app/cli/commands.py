@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from app.cli import models, rows, service
+from app.cli import flags, models, rows, service
 
 cli = typer.Typer(
     help="Fit Gaussian mixtures and serve calibrated anomaly scores.",
@@ -14,11 +14,11 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Train and score": [rows.train, rows.score],
+    "Train and score": [rows.train, rows.score, rows.evaluate],
     "Models": [models.list_, models.show, models.promote, models.rollback, models.delete],
     "Jobs": [models.jobs, models.cancel],
     "Run the service": [service.serve, service.worker, service.backup, service.restore],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        cli.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+        cli.command(command.__name__.rstrip("_"), cls=flags.Command, rich_help_panel=panel)(command)

@@ -10,6 +10,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from app.usecases import wording
+
 if TYPE_CHECKING:
     from gmm_client import Model, Scores
 
@@ -80,7 +82,15 @@ def model(found: "Model") -> None:
         ["component", "weight", *names],
         ([k, w, *mean[: len(names)]] for k, (w, mean) in components),
     )
+    if found["tags"]:
+        say(f"Tags: {plain(found['tags'])}")
     return _remarks(found)
+
+
+def held_back(found: "Model") -> None:
+    if reason := found.get("held_back"):
+        remedy = f"gmm promote {found['name']} {found['version']}"
+        warn(f"not made live: {reason} (to overrule: {remedy})")
 
 
 def preview(found: Mapping[str, Any]) -> None:
@@ -89,25 +99,42 @@ def preview(found: Mapping[str, Any]) -> None:
         [x["name"], x["role"], x["missing"], found["levels"].get(x["name"], [])[:_MOST_ROWS]]
         for x in found["columns"]
     )
-    table(["feature", "role", "missing", "levels"], rows)
+    table(["column", "role", "missing", "levels"], rows)
     _remarks(found)
 
 
 def _remarks(found: Mapping[str, Any]) -> None:
     for column in found["ignored_columns"]:
         say(f"Left out {column['name']!r}: {column['reason']}")
+    skipped(found.get("skipped", []))
     for warning in found["warnings"]:
         warn(warning)
 
 
-def summary(scores: "Scores") -> str:
-    flagged = int(scores.is_anomaly.sum())
-    return f"{scores.model}@{scores.version} flags {flagged:,} of {len(scores):,} rows"
+def skipped(lines: list[dict[str, Any]]) -> None:
+    for entry in lines[:_MOST_ROWS]:
+        warn(f"line {entry['line']}: {entry['reason']}", "skipped")
+    if more := len(lines[_MOST_ROWS:]):
+        warn(f"{more:,} more lines; --json lists them", "skipped")
+
+
+def evaluation(report: Mapping[str, Any]) -> None:
+    say(f"{report['n_rows']:,} rows, of which {report['n_anomalies']:,} are anomalies")
+    for version in filter(None, (report, report["other"])):
+        say(
+            f"{version['model']}@{version['version']}: AUROC {version['auroc']:.3f}, "
+            f"average precision {version['average_precision']:.3f}"
+        )
+        keys = "false_alarm_rate", "false_alarms", "recall", "precision"
+        table(keys, ([wording.percent(point[key]) for key in keys] for point in version["rates"]))
 
 
 def flagged_rows(scores: "Scores") -> None:
     """The most unusual of the flagged rows, first."""
-    say(summary(scores))
+    flagged = int(scores.is_anomaly.sum())
+    say(f"{scores.model}@{scores.version} flags {flagged:,} of {len(scores):,} rows")
+    if scores.pooled is not None and scores.pooled.any():
+        say(f"{scores.pooled.sum():,} rows are of entities too little known for their own baseline")
     worst = [
         row for row in scores.p_value.argsort(kind="stable")[:_MOST_ROWS] if scores.is_anomaly[row]
     ]
@@ -116,14 +143,11 @@ def flagged_rows(scores: "Scores") -> None:
     columns: dict[str, list[Any]] = {"row": worst}
     for name, values in scores.columns().items():
         if name == "explanation":
-            columns["main reason"] = [_reason(values[row][0]) for row in worst]
+            main = [values[row][:1] for row in worst]  # a row without values has no reason
+            columns["main reason"] = [list(map(wording.reason, first)) for first in main]
+            columns["the row is"] = [list(map(wording.view, first)) for first in main]
         elif name not in ("responsibilities", "is_anomaly"):
             columns[name] = [values[row] for row in worst]
     table(columns, zip(*columns.values(), strict=True))
-    if scores.is_anomaly.sum() > len(worst):
+    if flagged > len(worst):
         say(f"These are the {len(worst)} most unusual. --output FILE writes every row.")
-
-
-def _reason(reason: Mapping[str, Any]) -> str:
-    observed = "a new level" if reason["observed"] is None else plain(reason["observed"])
-    return f"{reason['feature']} is {observed}, expected {plain(reason['expected'])}"

@@ -1,16 +1,18 @@
 """Flags made from the one definition of each option, and those that many commands share."""
 
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Annotated, Any, TypeVar
 
 import typer
-from pydantic.fields import FieldInfo
+from typer.core import TyperCommand
 
-from app.tables.options import query_options
+from app.usecases import inputs
+from app.usecases.inputs import Input
 from gmm.options import StrictModel
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Function = TypeVar("Function", bound=Callable[..., None])
 
 Url = Annotated[
     str | None, typer.Option(envvar="GMM_URL", help="The service. Default: http://127.0.0.1:8000")
@@ -19,15 +21,27 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Ref = Annotated[str, typer.Argument(help="name (its live version), name@3 or name@alias.")]
 
 
-def takes(model: type[StrictModel], panel: str, *only: str) -> Callable[[Command], Command]:
-    """Give a command with `**flags` one flag for each of the model's fields."""
+class Command(TyperCommand):
+    """`--explain` alone means `--explain true`. Typer has no flags whose value is optional."""
 
-    def extend(command: Command) -> Command:
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values = ("true", "false", "flagged")
+        completed = [
+            "--explain=true" if word == "--explain" and following not in values else word
+            for word, following in pairwise([*args, ""])
+        ]
+        return super().parse_args(ctx, completed)
+
+
+def takes(options: Mapping[str, Input], panel: str) -> Callable[[Function], Function]:
+    """Give a command with `**flags` one flag for each of `options`."""
+
+    def extend(command: Function) -> Function:
         signature = inspect.signature(command)
         parameters = [x for x in signature.parameters.values() if x.kind != x.VAR_KEYWORD]
-        for name in only or model.model_fields:
-            flag = _flag(name, model.model_fields[name], panel)
-            command.__annotations__[name] = flag.annotation
+        for option in options.values():
+            flag = _flag(option, panel)
+            command.__annotations__[option.name] = flag.annotation
             parameters.append(flag)
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         return command
@@ -35,40 +49,30 @@ def takes(model: type[StrictModel], panel: str, *only: str) -> Callable[[Command
     return extend
 
 
-def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
-    kind: Any = list[str]  # read as in a query, so a list may also be given by repeating the flag
-    if field.annotation in (bool, bool | None):
-        kind = bool
-    default = str(field.default).lower() if field.default not in (None, []) else False
-    metavar = "NAME" if name.endswith("_column") else "VALUE"
-    if get_origin(field.annotation) is list or name == "features":
-        metavar = "NAMES"
-    option = typer.Option(
-        help=f"{field.description} {_choices(field)}",
-        show_default=default,
+def _flag(option: Input, panel: str) -> inspect.Parameter:
+    is_switch = option.is_closed and option.choices == ["true", "false"]
+    # Others are read as in a query, so a list may also be given by repeating its flag.
+    kind: Any = bool if is_switch else list[str]
+    choices = f" Choices: {', '.join(map(repr, option.choices))}." * (len(option.choices) > 2)
+    metavar = "NAME" if option.name.endswith("_column") else "VALUES" if option.is_list else "VALUE"
+    settings = typer.Option(
+        help=f"{option.field.description}{choices}",
+        show_default=option.default or False,
         rich_help_panel=panel,
-        metavar=None if kind is bool else metavar,
+        metavar=None if is_switch else metavar,
     )
-    annotation = Annotated[kind | None, option]
+    annotation = Annotated[kind | None, settings]
     return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
-def _choices(field: FieldInfo) -> str:
-    parts = [field.annotation, *get_args(field.annotation)]
-    names = [x for part in parts if get_origin(part) is Literal for x in get_args(part)]
-    return f"Choices: {', '.join(map(repr, names))}." if len(names) > 2 else ""
-
-
-def parse(flags: dict[str, Any], *models: type[StrictModel]) -> dict[str, Any]:
+def parse(flags: Mapping[str, Any], *models: type[StrictModel]) -> dict[str, Any]:
     """The flags that were given, as options. A mistake shows here, before any upload."""
-    options = query_options(
-        (name, str(text))
+    typed = [
+        (name, inputs.to_text(text))
         for name, value in flags.items()
         if value is not None
         for text in (value if isinstance(value, list) else [value])
-    )
-    for model in models:
-        model.parse({name: options[name] for name in options if name in model.model_fields})
-    return options
+    ]
+    return inputs.parse(typed, *models)

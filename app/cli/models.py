@@ -22,13 +22,18 @@ def list_(
     """List the models, or the versions of one."""
     with connected(url) as client:
         items = client.versions(name) if name else client.models()
-        display.listing(items, as_json, "name", "version", "aliases", "n_components", "created_at")
+        standing = ("tags", "held_back") if name else ("n_held_back",)
+        display.listing(
+            items, as_json, "name", "version", "aliases", "n_components", "created_at", *standing
+        )
 
 
 def show(ref: Ref, url: Url = None, as_json: Json = False) -> None:
     """Show a model version."""
     with connected(url) as client:
-        (display.json if as_json else display.model)(client.model(ref))
+        found = client.model(ref)
+    (display.json if as_json else display.model)(found)
+    display.held_back(found)
 
 
 def promote(

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +14,9 @@ from app import tables
 from app.cli import display, flags
 from app.cli.exits import Exit, connected
 from app.cli.flags import Json, Ref, Url
-from gmm.detection.options import DetectorOptions
+from app.usecases.inputs import READING, ROLES, inputs_of
+from app.usecases.options import EvaluateOptions, ScoreOptions
+from app.usecases.orders import TrainOptions
 
 if TYPE_CHECKING:
     from gmm_client import Client, Job
@@ -23,7 +25,7 @@ _FILE = typer.Argument(
     exists=True,
     dir_okay=False,
     allow_dash=True,
-    help="CSV, JSON, JSON Lines, Parquet or npy, by extension; .gz too. - reads CSV from stdin.",
+    help="CSV, xlsx, JSON, JSON Lines, Parquet or npy, by extension; .gz too. - is CSV on stdin.",
 )
 _OUTPUT_TYPES = {
     ".csv": tables.CSV,
@@ -31,22 +33,14 @@ _OUTPUT_TYPES = {
     ".parquet": tables.PARQUET,
     ".npz": tables.NPZ,
 }
-_READING = ("features", "id_column", "delimiter", "decimal", "header")
 
 
-@flags.takes(tables.TableOptions, "Columns")
-@flags.takes(DetectorOptions, "Fitting")
+@flags.takes(READING, "Reading the file")
+@flags.takes(ROLES, "Columns")
+@flags.takes(inputs_of(TrainOptions, but=[*ROLES, "dry_run"]), "Training")
 def train(
     name: str,
     file: Annotated[Path | None, _FILE] = None,
-    source: Annotated[
-        list[str] | None,
-        typer.Option(help="Files that the service reads itself, in place of FILE."),
-    ] = None,
-    promote: Annotated[
-        Literal["auto", "true", "false"],
-        typer.Option(help="Make the version live; auto does unless it departs sharply from that."),
-    ] = "auto",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show how columns are read.")
     ] = False,
@@ -56,11 +50,10 @@ def train(
     **given: Any,
 ) -> None:
     """Fit a new version of the model NAME to the rows in FILE."""
-    if (file is None) == (not source):
+    if (file is None) == (not given["source"]):
         raise typer.BadParameter("give either FILE or --source")
     with connected(url) as client, _rereadable(file) as path:
-        given |= {"promote": promote, "source": source or None}
-        options = flags.parse(given, DetectorOptions, tables.TableOptions)
+        options = flags.parse(given, TrainOptions, tables.TableOptions)
         if dry_run:
             (display.json if as_json else display.preview)(client.preview(name, path, **options))
             return
@@ -71,11 +64,8 @@ def train(
         display.say(f"Job {job['id']} is {job['status']}")
     else:
         display.model(job["model"])
-        for warning in job["warnings"]:
-            display.warn(warning)
     if job["held_back"]:
-        remedy = f"gmm promote {name} {job['model']['version']}"
-        display.warn(f"not made live: {job['held_back']} (to overrule: {remedy})")
+        display.held_back(job["model"])
 
 
 def _train(
@@ -97,7 +87,8 @@ def _train(
             raise
 
 
-@flags.takes(tables.TableOptions, "Columns", *_READING)
+@flags.takes(READING, "Reading the file")
+@flags.takes(inputs_of(ScoreOptions), "Scoring")
 def score(
     ref: Ref,
     file: Annotated[Path, _FILE],
@@ -110,8 +101,6 @@ def score(
             help="Write every score: .csv, .json, .parquet, .npz, or - for CSV.",
         ),
     ] = None,
-    explain: Annotated[bool, typer.Option("--explain", help="Say why rows are unusual.")] = False,
-    false_alarm_rate: Annotated[float | None, typer.Option(help="Default: the model's.")] = None,
     fail_on_anomaly: Annotated[
         bool, typer.Option("--fail-on-anomaly", help="Exit with 6 if a row is flagged.")
     ] = False,
@@ -126,28 +115,47 @@ def score(
     if output and output.exists() and file.exists() and output.samefile(file):
         raise typer.BadParameter("--output would overwrite FILE")
     with connected(url) as client, _rereadable(file) as path:
-        options = flags.parse(given, tables.TableOptions)
+        options = flags.parse(given, ScoreOptions, tables.TableOptions)
+        if "outputs" in options and (fail_on_anomaly or not (as_json or output)):
+            raise typer.BadParameter(
+                "--outputs is for --output or --json, without --fail-on-anomaly"
+            )
+        if options.get("explain") and not (as_json or output):
+            options["explain"] = "flagged"  # no other row is shown
         with display.progress() as bar:
             task = bar.add_task("scoring", total=None)
             scores = client.score(
                 ref,
                 path,
-                explain=explain or None,
-                false_alarm_rate=false_alarm_rate,
                 on_progress=lambda done: bar.update(task, description=f"{done:,} rows scored"),
                 **options,
             )
         about, columns = {"model": scores.model, "version": scores.version}, scores.columns()
         if output and not to_stdout:
             output.write_bytes(tables.write(_OUTPUT_TYPES[output.suffix.lower()], about, columns))
+    display.skipped(scores.skipped)
     if as_json:
-        display.json(about | columns)
+        display.json(about | columns | ({"skipped": scores.skipped} if scores.skipped else {}))
     elif to_stdout:
         sys.stdout.buffer.write(tables.write(tables.CSV, about, columns))
     else:
         display.flagged_rows(scores)
     if fail_on_anomaly and scores.is_anomaly.any():
         raise typer.Exit(Exit.ANOMALIES)
+
+
+@flags.takes(READING, "Reading the file")
+@flags.takes(inputs_of(EvaluateOptions, but=["labels"]), "Evaluation")
+def evaluate(
+    ref: Ref, file: Annotated[Path, _FILE], url: Url = None, as_json: Json = False, **given: Any
+) -> None:
+    """Show what each false-alarm rate would catch among the labelled rows in FILE."""
+    with connected(url) as client, _rereadable(file) as path:
+        report = client.evaluate(
+            ref, path, **flags.parse(given, EvaluateOptions, tables.TableOptions)
+        )
+    display.skipped(report.get("skipped", []))
+    (display.json if as_json else display.evaluation)(report)
 
 
 @contextmanager

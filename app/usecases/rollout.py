@@ -110,7 +110,7 @@ def publishing(
     with store.publish(name, candidate.detector, origin, summary) as (edit, version):
         objection = candidate.objection if candidate.promote == "auto" else None
         if candidate.promote and edit.model.interventions != interventions:
-            objection = "the live version was rolled back or set by hand after this one was asked for"
+            objection = "the live version was rolled back or set by hand while this one was made"
         promoted = bool(candidate.promote) and not objection
         if promoted:
             edit.model.point(LIVE, version, cause)

@@ -131,7 +131,7 @@ class Versions:
         model = self.store.catalogue.model(check_name(name))
         candidate = rollout.Candidate(*self._unpack(document), promote)
         # An export holds no rows, so the model's own draws stand in for them.
-        draws, _ = candidate.detector.sample(1000)
+        draws, _ = candidate.detector.sample(1000, seed=0)
         candidate.review(rollout.Baseline.of(self.store, model), draws, None)
         with rollout.publishing(
             self.store, name, candidate, "import", model.interventions, self.settings.keep_versions
@@ -173,7 +173,7 @@ class Versions:
         self.registry.load(f"{model.name}@{model.resolve(version)}")
         # This worker may have had it in memory, but the others need the file.
         with suppress(UnavailableError):
-            self.store.shelf.read(model.name, version, model.versions[version])
+            self.store.model_files.read(model.name, version, model.versions[version])
 
     @contextmanager
     def _editing(self, name: str) -> Iterator[Edit]:

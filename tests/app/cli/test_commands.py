@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 
 from app import tables
 from app.cli.commands import cli
-from gmm import DetectorOptions
+from app.usecases.options import ScoreOptions
+from app.usecases.orders import TrainOptions
 from tests.support.data import DATA
 from tests.support.server import free_port
 
@@ -37,6 +38,7 @@ def test_the_life_of_a_model(gmm):
     model = json.loads(second.stdout)["model"]
     assert (model["covariance_type"], model["features"]) == ("tied", ["eruptions"])
     assert "gmm promote cli-life 2" in second.stderr
+    assert "it lacks waiting" in gmm("list", "cli-life").stdout
     assert "is now version 2" in gmm("promote", "cli-life", 2).stdout
     assert "Left out 'waiting'" in gmm("show", "cli-life").stdout
     assert "is now version 1" in gmm("rollback", "cli-life").stdout
@@ -103,10 +105,31 @@ def test_keys_and_an_absent_service(gmm, start_server):
     gmm("list", GMM_URL=f"http://127.0.0.1:{free_port()}", code=5)
 
 
-def test_every_option_has_a_flag(gmm):
-    page = gmm("train", "--help").stdout
-    for name in [*DetectorOptions.model_fields, *tables.TableOptions.model_fields]:
+@pytest.mark.parametrize(("command", "options"), [("train", TrainOptions), ("score", ScoreOptions)])
+def test_every_option_has_a_flag(gmm, command, options):
+    page = gmm(command, "--help", COLUMNS="200").stdout
+    for name in [
+        *options.model_fields,
+        *(tables.TableOptions.model_fields if command == "train" else ()),
+    ]:
         assert f"--{name.replace('_', '-')}" in page
+
+
+@pytest.mark.parametrize(
+    ("flags", "n_reasons"),
+    [("--explain", [2, 2]), ("--explain flagged", [0, 2]), ("--explain=true --top 1", [1, 1])],
+)
+def test_explain_may_take_a_value(gmm, geyser, flags, n_reasons):
+    scores = json.loads(gmm("score", *flags.split(), "geyser", "-", "--json", stdin=NEW).stdout)
+    assert list(map(len, scores["explanation"])) == n_reasons
+
+
+def test_two_versions_are_evaluated(gmm, geyser):
+    rows = "eruptions,waiting,odd\n3.6,79,0\n2,55,0\n1.8,120,1\n"
+    flags = ["--label-column", "odd", "--other", "geyser@1", "--false-alarm-rates", "0.1%,1%"]
+    assert gmm("evaluate", "geyser", "-", *flags, stdin=rows).stdout.count("AUROC 1.000") == 2
+    report = json.loads(gmm("evaluate", "geyser", "-", *flags, "--json", stdin=rows).stdout)
+    assert [point["false_alarm_rate"] for point in report["rates"]] == [0.001, 0.01]
 
 
 def test_the_command_line_loads_no_engine():

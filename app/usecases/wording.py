@@ -1,0 +1,42 @@
+"""Numbers and reasons in words, for the command line and the pages alike."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+_VIEWS = {"fine": "unlike any training row", "coarse": "like a rare group of training rows"}
+
+
+def number(value: float, spread: float = 0.0) -> str:
+    """Four significant digits, or as many as show a difference of the size of `spread`."""
+    if not abs(value) > 1e-6 * spread:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.3g}"
+    decimals = 3 - math.floor(math.log10(min(abs(value), 10 * spread or math.inf)))
+    text = f"{value:,.{min(max(decimals, 0), 12)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def between(low: float, high: float) -> str:
+    return f"{number(low, high - low)} to {number(high, high - low)}"
+
+
+def reason(found: Mapping[str, Any]) -> str:
+    """One entry of an explanation: "waiting is 120, expected 80.2 (68.9 to 91.5)"."""
+    observed, expected, low, high = (found[key] for key in ("observed", "expected", "low", "high"))
+    if low is None:
+        observed = "a level never seen in training" if observed is None else observed
+    else:
+        observed = f"{observed:,.12g}"
+        expected = f"{number(expected, high - low)} ({between(low, high)})"
+    return f"{found['feature']} is {observed}, expected {expected}"
+
+
+def view(found: Mapping[str, Any]) -> str:
+    """In what sense the row of this reason is unusual."""
+    return _VIEWS.get(found.get("view", ""), "")
