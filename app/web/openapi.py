@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from app import errors, tables
 from app.web import problems
 from app.web.access import HEALTH_PATHS
+from app.web.rest import examples as rest_examples
 
 Json = dict[str, Any]
 
@@ -52,7 +53,7 @@ def takes_rows(body: type[BaseModel], **examples: Json) -> Json:
     extra["parameters"] = [
         _query_parameter(name, schema)
         for name, schema in fields.items()
-        if name not in ("points", "sample_weight")
+        if name not in ("points", "sample_weight", "labels")
     ]
     return extra
 
@@ -65,6 +66,7 @@ def complete(api: FastAPI) -> None:
         document = build()
         if "security" not in document:
             _add_shared_parts(document)
+            _add_import_example(document)
         return document
 
     api.openapi = openapi  # type: ignore[method-assign]
@@ -76,9 +78,17 @@ def _refer(model: type[BaseModel]) -> Json:
 
 
 def _query_parameter(name: str, schema: Mapping[str, Any]) -> Json:
-    # With a default shown, the documentation page would send every option with every request.
+    # The documentation page sends any default that it is shown, and makes up a value for an object.
     shown = {key: value for key, value in schema.items() if key not in ("default", "description")}
+    if any("$ref" in kind or kind.get("type") == "object" for kind in shown.get("anyOf", [shown])):
+        shown = {"type": "string", "description": "As in a JSON body."}
     return {"name": name, "in": "query", "description": schema.get("description"), "schema": shown}
+
+
+def _add_import_example(document: Json) -> None:
+    """Only now, as it takes a fit."""
+    body = document["paths"]["/v1/models/{name}/import"]["post"]["requestBody"]
+    body["content"][tables.JSON]["examples"] = {"export": {"value": rest_examples.export()}}
 
 
 def _add_shared_parts(document: Json) -> None:

@@ -2,19 +2,29 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
 from fastapi.concurrency import run_in_threadpool
+from fastapi.openapi.models import Example
 from starlette.requests import Request
 
 from app.usecases import views
 from app.usecases.views import Page
 from app.web import openapi
+from app.web.body import receive
 from app.web.context import Current
 from app.web.parameters import After, Limit, Name, Ref, only
-from app.web.posted import receive
 from app.web.rest.schemas import AliasRequest, Features, RollbackRequest
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+Alias = Annotated[str, Path(openapi_examples={"canary": Example(value="canary")})]
+Doomed = Annotated[
+    str,
+    Path(
+        description="name@3, or name with all.",
+        openapi_examples={"second": Example(value="geyser@2")},
+    ),
+]
 
 
 @router.get("")
@@ -44,7 +54,7 @@ def list_versions(
 @router.put(
     "/{name}/aliases/{alias}", openapi_extra=openapi.takes_json(AliasRequest, first={"version": 1})
 )
-async def set_alias(request: Request, name: Name, alias: str, context: Current) -> views.Aliases:
+async def set_alias(request: Request, name: Name, alias: Alias, context: Current) -> views.Aliases:
     """Point an alias at a version. The alias `live` is what a bare name means."""
     change = AliasRequest.parse((await receive(request, context.document_limits)).options())
     set_alias = context.service.versions.set_alias
@@ -82,20 +92,20 @@ async def import_model(
     request: Request, name: Name, context: Current, promote: views.Promote = "auto"
 ) -> views.Imported:
     """Check an exported document, and store it as a new version."""
-    posted = await receive(request, context.settings.limits)
-    return await context.compute(
-        lambda: context.service.versions.import_(name, posted.document(), promote)
+    body, versions = await receive(request, context.settings.limits), context.service.versions
+    return await context.plane.run(
+        request, name, lambda: versions.import_(name, body.document(), promote)
     )
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204, dependencies=only())
-def delete_alias(name: Name, alias: str, context: Current) -> None:
+def delete_alias(name: Name, alias: Alias, context: Current) -> None:
     context.service.versions.remove_alias(name, alias)
 
 
 @router.delete("/{ref}", status_code=204, dependencies=only("all"))
 def delete_model(
-    ref: Ref,
+    ref: Doomed,
     context: Current,
     everything: Annotated[bool, Query(alias="all", description="Delete the whole model.")] = False,
 ) -> None:
