@@ -2,8 +2,11 @@
 
 from fastapi import APIRouter
 
-from app.web.pages import assets, jobs, models, scoring
+from app.web.pages import assets, evaluation, jobs, models, scoring, training, versions
+from app.web.pages.errors import answer
+
+__all__ = ["answer", "router"]
 
 router = APIRouter(include_in_schema=False)
-for part in (models, scoring, jobs, assets):
+for part in (models, versions, training, scoring, evaluation, jobs, assets):
     router.include_router(part.router)

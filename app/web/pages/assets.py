@@ -1,4 +1,4 @@
-"""The two files that pages load."""
+"""The files that pages load."""
 
 from fastapi import APIRouter
 from starlette.responses import Response
@@ -16,6 +16,11 @@ def stylesheet() -> Response:
 @router.get("/icon.svg")
 def icon() -> Response:
     return _asset("icon.svg", "image/svg+xml")
+
+
+@router.get("/progress.js")
+def script() -> Response:
+    return _asset("progress.js", "text/javascript")
 
 
 def _asset(name: str, media_type: str) -> Response:

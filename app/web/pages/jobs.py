@@ -1,37 +1,23 @@
-"""Training from an uploaded file, and the jobs that it becomes."""
+"""Jobs. One that failed, or only made a preview, leads back to its form."""
 
-import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
 
 from fastapi import APIRouter
-from fastapi.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.usecases.orders import Order
-from app.usecases.views import Job
+from app.errors import ConflictError, NotFoundError
+from app.usecases import inputs
 from app.web.context import Current
-from app.web.pages.forms import Submitted
-from app.web.pages.render import PageRoute, page, redirect
+from app.web.pages.fields import ROLE_NAMES
+from app.web.pages.forms import Entries, Kept
+from app.web.pages.render import page, redirect
 from app.web.parameters import After
+from gmm.data.schema import fold
 
-router = APIRouter(route_class=PageRoute)
-
-_PATIENCE = 3  # seconds that a job may take to lead straight to its model
-
-
-@router.post("/train")
-async def train(request: Request, form: Submitted, context: Current) -> Response:
-    jobs, name = context.service.jobs, form.fields.pop("name", "")
-    order = Order(kind="train", ref=name, content_type=form.media_type, query=form.options())
-
-    def submit() -> Job:
-        with jobs.spool() as path:
-            with path.open("wb") as body:
-                shutil.copyfileobj(form.file.file, body)
-            return jobs.submit(order, path)
-
-    job = await jobs.wait((await run_in_threadpool(submit)).id, _PATIENCE)
-    return redirect(request, f"/models/{job.name}" if job.promoted else f"/jobs/{job.id}")
+router = APIRouter()
 
 
 @router.get("/jobs")
@@ -40,10 +26,36 @@ def list_jobs(request: Request, context: Current, after: After = None) -> Respon
 
 
 @router.get("/jobs/{id}")
-def show_job(request: Request, id: str, context: Current) -> Response:
-    return page(request, "job.html", job=context.service.jobs.get(id))
+def show_job(request: Request, id: str, context: Current, scratch: Kept) -> Response:
+    job = context.service.jobs.get(id)
+    form = Entries(typed={"name": job.name})
+    with suppress(NotFoundError):  # it came by the API, or long ago
+        form = Entries.model_validate_json(scratch.read(id, "entries"))
+    form.error = job.error.detail if job.error else ""
+    elapsed = (job.finished_at or datetime.now(UTC)) - (job.started_at or job.created_at)
+    return page(
+        request,
+        "job.html",
+        job=job,
+        form=form,
+        seconds=elapsed.total_seconds(),
+        role_of=_roles(form),
+    )
 
 
 @router.post("/jobs/{id}/cancel")
 def cancel_job(request: Request, id: str, context: Current) -> Response:
-    return redirect(request, f"/jobs/{context.service.jobs.cancel(id).id}")
+    with suppress(ConflictError):  # it has just ended, and its page says how
+        context.service.jobs.cancel(id)
+    return redirect(request, f"/jobs/{id}")
+
+
+def _roles(form: Entries) -> Callable[[str], str | None]:
+    """Finds the option by which the form gave a column its role."""
+    given = inputs.parse(item for item in form.typed.items() if item[0] in ROLE_NAMES)
+    roles = {
+        fold(str(column)): option
+        for option, value in given.items()
+        for column in (value if isinstance(value, list) else [value])
+    }
+    return lambda column: roles.get(fold(column))

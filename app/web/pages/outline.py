@@ -38,6 +38,16 @@ class Feature:
     def is_continuous(self) -> bool:
         return not self.levels and len(self.detector.summaries[self.position].values) > 1
 
+    @property
+    def role(self) -> str:
+        if self.levels:
+            return f"category with {len(self.levels):,} levels"
+        return "number, on a log-like scale" if self.is_transformed else "number"
+
+    @property
+    def missing(self) -> float:
+        return self.detector.summaries[self.position].missing
+
     @cached_property
     def dimension(self) -> int:
         """Its place among the numeric columns."""
@@ -94,12 +104,11 @@ class Outline:
         return self.features[position]
 
     def pair(self, x: int | None, y: int | None) -> list[Feature]:
-        """The plane to draw ellipses in: by default, the one that best parts the components."""
-        if x is None and y is None:
-            continuous = [feature for feature in self.features if feature.is_continuous]
-            best = sorted(continuous, key=lambda feature: -feature.separation)[:2]
-            return sorted(best, key=lambda feature: feature.position) if len(best) == 2 else []
-        chosen = [self.feature(x), self.feature(y)]
-        if x == y or not all(feature.is_continuous for feature in chosen):
-            raise InvalidError("choose two different numeric features that are not constant")
-        return chosen
+        """The plane of `x` and `y`; without one, the plane that best parts the components."""
+        if x is not None or y is not None:
+            chosen = [self.feature(x), self.feature(y)]
+            if x != y and all(feature.is_continuous for feature in chosen):
+                return chosen
+        continuous = [feature for feature in self.features if feature.is_continuous]
+        best = sorted(continuous, key=lambda feature: -feature.separation)[:2]
+        return sorted(best, key=lambda feature: feature.position) if len(best) == 2 else []

@@ -1,54 +1,141 @@
-"""Scoring an uploaded file: its flagged rows with their reasons, or every score as CSV."""
+"""Scoring an uploaded file: its flagged rows with their reasons, and every row as CSV."""
+
+import io
+import uuid
+from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
 from app import tables
-from app.errors import TooLargeError
-from app.usecases.scoring import ScoreOptions
-from app.web.context import Current
-from app.web.pages.forms import Submitted
-from app.web.pages.render import HEADERS, PageRoute, page
+from app.store.registry import Loaded
+from app.usecases import wording
+from app.usecases.options import ScoreOptions
+from app.usecases.scoring import Columns
+from app.web import problems
+from app.web.context import Context, Current
+from app.web.pages.forms import MISTAKES, Entries, Kept, Submission, Submitted
+from app.web.pages.render import HEADERS, page, redirect
 
-router = APIRouter(route_class=PageRoute)
+router = APIRouter()
 
-_MOST_SHOWN = 100
+_PAGE_ROWS = 500
+_TOP = 3  # reasons a row, unless the form says otherwise
+_MINOR = 0.2  # of the main reason's share; a smaller one would blame an ordinary cell
+
+
+class Flagged(BaseModel):
+    row: int
+    id: Any
+    p_value: float
+    component: int
+    pooled: bool
+    error: str | None
+    view: str
+    reasons: list[tuple[float, str]]  # each with its share of the surprise
+
+
+class Results(BaseModel):
+    name: str
+    version: int
+    filename: str
+    n_rows: int
+    n_pooled: int
+    n_unexplained: int
+    false_alarm_rate: float
+    skipped: list[dict[str, Any]]
+    flagged: list[Flagged]  # the most unusual first
+
+
+@router.get("/models/{ref}/score")
+async def show_form(request: Request, ref: str, context: Current) -> Response:
+    return page(request, "score.html", model=await context.plane.model(ref), form=Entries())
 
 
 @router.post("/models/{ref}/score")
 async def score(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    model, limits = await context.model(ref), context.batch_limits
-    detector, download = model.detector, form.fields.pop("download", None)
-    if (form.file.size or 0) > limits.max_bytes:
-        raise TooLargeError(f"A file to score may have at most {limits.max_bytes:,} bytes.")
-
-    def answer() -> Response:
-        upload = tables.read(form.file.file.read(), form.media_type, "", form.options(), limits)
-        options, rows = ScoreOptions.parse(upload.options), upload.rows(detector.schema)
-        # A page needs every output, whatever a JSON file asks for beside its points.
-        options = ScoreOptions(false_alarm_rate=options.false_alarm_rate)
-        scores = context.scorer.score(model, rows.points, options)
-        if download:
-            columns = scores if rows.ids is None else {"id": rows.ids, **scores}
-            attachment = {"Content-Disposition": f'attachment; filename="{model.name}-scores.csv"'}
-            body = tables.write(tables.CSV, {}, columns)
-            return Response(body, headers=HEADERS | attachment, media_type=tables.CSV)
-
-        flagged = np.flatnonzero(scores["is_anomaly"])
-        most = min(_MOST_SHOWN, context.settings.max_explained_cells // len(detector.features))
-        shown = flagged[scores["p_value"][flagged].argsort(kind="stable")[:most]]
-        return page(
-            request,
-            "scores.html",
-            model=model,
-            filename=form.file.filename,
-            rows=rows,
-            scores=scores,
-            rate=options.false_alarm_rate or detector.false_alarm_rate,
-            n_flagged=len(flagged),
-            reasons=dict(zip(shown.tolist(), detector.explain(rows.points[shown]), strict=True)),
+    model, id = await context.plane.model(ref), uuid.uuid4().hex
+    try:
+        results, csv = await context.plane.run(
+            request, model.name, lambda: _score(context, model, form)
         )
+        await run_in_threadpool(form.scratch.write, id, "scores", io.BytesIO(csv))
+        await run_in_threadpool(form.scratch.write, id, "flagged", io.BytesIO(results))
+    except MISTAKES as error:
+        status, entries = problems.describe(error).status, await form.refused(error)
+        return page(request, "score.html", status, model=model, form=entries)
+    return redirect(request, f"/scores/{id}")
 
-    return await context.compute(answer)
+
+@router.get("/scores/{id}")
+def show_results(
+    request: Request, id: str, scratch: Kept, start: Annotated[int, Query(ge=0)] = 0
+) -> Response:
+    results = Results.model_validate_json(scratch.read(id, "flagged"))
+    return page(request, "scores.html", id=id, results=results, start=start, size=_PAGE_ROWS)
+
+
+@router.get("/scores/{id}/scores.csv")
+def download(id: str, scratch: Kept) -> Response:
+    attachment = {"Content-Disposition": "attachment"}
+    return Response(scratch.read(id, "scores"), headers=HEADERS | attachment, media_type=tables.CSV)
+
+
+def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, bytes]:
+    """The `Results` as JSON, and the download."""
+    upload = form.upload(form.options(ScoreOptions), context.plane.batch_limits)
+    asked = ScoreOptions.parse(upload.options)
+    batch = upload.rows(model.detector.schema)
+
+    def write(scores: Columns) -> tuple[bytes, bytes]:
+        rows = np.flatnonzero(scores["is_anomaly"])
+        rows = rows[scores["p_value"][rows].argsort(kind="stable")]
+        # A stale model flags every row, which must not cost the user the whole answer.
+        most = context.settings.max_explained_cells // len(model.detector.features)
+        explained = context.scorer.explain(model, batch.points[rows[:most]], asked.top or _TOP)
+        reasons = dict(zip(rows[:most].tolist(), explained, strict=True))
+        flagged = [_flagged(row, scores, reasons.get(row, [])) for row in rows.tolist()]
+        results = Results(
+            name=model.name,
+            version=model.version,
+            filename=form.entries.filename,
+            n_rows=len(batch.points),
+            n_pooled=int(np.sum(scores.get("pooled", 0))),
+            n_unexplained=len(rows[most:]),
+            false_alarm_rate=asked.false_alarm_rate or model.detector.false_alarm_rate,
+            skipped=[],
+            flagged=flagged,
+        )
+        return results.model_dump_json().encode(), _csv(results, scores)
+
+    # The page needs every output, whatever a JSON file asks for beside its points.
+    options = ScoreOptions(false_alarm_rate=asked.false_alarm_rate, on_error=asked.on_error)
+    return context.scorer.answer(model, batch, options, write)
+
+
+def _flagged(row: int, scores: Columns, ranked: list[dict[str, Any]]) -> Flagged:
+    error = scores["error"][row] if "error" in scores else None
+    ranked = [] if error else [x for x in ranked if x["share"] >= _MINOR * ranked[0]["share"]]
+    return Flagged(
+        row=row,
+        id=scores["id"][row] if "id" in scores else None,
+        p_value=scores["p_value"][row],
+        component=scores["component"][row],
+        pooled="pooled" in scores and scores["pooled"][row],
+        error=error,
+        view=wording.view(ranked[0]) if ranked else "",
+        reasons=[(reason["share"], wording.reason(reason)) for reason in ranked],
+    )
+
+
+def _csv(results: Results, scores: Columns) -> bytes:
+    views, reasons = [""] * results.n_rows, [""] * results.n_rows
+    for found in results.flagged:
+        views[found.row] = found.view
+        reasons[found.row] = "; ".join(text for _, text in found.reasons)
+    columns = {"row": np.arange(results.n_rows), **scores, "reasons": reasons, "view": views}
+    return tables.write(tables.CSV, {}, columns)

@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 
 import gmm
 from app.errors import InvalidError
+from app.usecases.wording import percent
 from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, colour, label
-from app.web.pages.render import percent
+from gmm.model import covariance
 
 _GRID, _DRAWS = 160, 50_000
 _MOST_ELLIPSES = 64
@@ -19,7 +20,7 @@ def draw(axes: Axes, pair: list[Feature]) -> None:
     detector, plane = pair[0].detector, _marginal(pair)
     level, name = detector.threshold, "anomaly boundary"
     if len(detector.features) > 2:  # the threshold is a density in more dimensions than these
-        draws = plane.score(plane.sample(_DRAWS)[0]).log_density
+        draws = plane.score(plane.sample(_DRAWS, seed=0)[0]).log_density
         level = float(np.quantile(draws, detector.false_alarm_rate))
         name = f"boundary in this plane ({percent(detector.false_alarm_rate)} outside)"
 
@@ -46,10 +47,6 @@ def draw(axes: Axes, pair: list[Feature]) -> None:
 
 
 def _marginal(pair: list[Feature]) -> gmm.Mixture:
-    mixture, both = pair[0].detector.mixture, [feature.dimension for feature in pair]
-    if mixture.structure.diagonal:
-        blocks = mixture.variances[:, both, None] * np.eye(2)
-    else:
-        blocks = mixture.blocks[:, both][:, :, both]
-    covariances = np.broadcast_to(blocks, (mixture.n_components, 2, 2))
-    return gmm.Mixture(mixture.weights, mixture.means[:, both], covariances)
+    plane = pair[0].detector.mixture.marginal([feature.position for feature in pair])
+    covariances = np.broadcast_to(covariance.matrices(plane.blocks), (plane.n_components, 2, 2))
+    return gmm.Mixture(plane.weights, plane.means, covariances)

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 import gmm
+from app.usecases.wording import number, percent
 from app.web.pages.plots.style import ALARM, DATA
-from app.web.pages.render import number, percent
 
 
 def draw(axes: Axes, detector: gmm.Detector) -> None:

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from app.usecases.wording import number
 from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, DATA, INK, MUTED, colour, label, text
-from app.web.pages.render import number
 from gmm.arrays import Floats
 
 _MOST_COMPONENTS, _MOST_LEVELS = 32, 10

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -32,13 +33,29 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, site):
-    """A tab whose user has typed the key. It must load nothing from elsewhere, nor be blocked."""
-    credentials = {"username": "", "password": site.key}
-    with browser.new_context(base_url=site.url, http_credentials=credentials) as context:
-        page, urls, messages = context.new_page(), [], []
-        page.on("request", lambda request: urls.append(request.url))
+def open_tab(browser):
+    """Opens tabs whose user has typed the key. None may load from elsewhere, or be blocked."""
+    strangers, messages = [], []
+
+    def open_tab(url, key="full"):
+        credentials = {"username": "", "password": key}
+        context = stack.enter_context(
+            browser.new_context(base_url=url, http_credentials=credentials)
+        )
+        page = context.new_page()
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((url, "blob:")) or strangers.append(sent.url),
+        )
         page.on("console", lambda message: messages.append(message.text))
-        yield page
-    assert [url for url in urls if not url.startswith(site.url)] == []
+        return page
+
+    with ExitStack() as stack:
+        yield open_tab
+    assert strangers == []
     assert [text for text in messages if "Content Security Policy" in text] == []
+
+
+@pytest.fixture
+def page(open_tab, site):
+    return open_tab(site.url)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from app.web.pages.render import number
+from app.usecases.wording import number
 
 ROWS = {"file": ("rows.csv", "eruptions,waiting\n3.6,79\n")}
 
@@ -31,7 +31,6 @@ def test_numbers_keep_the_digits_that_matter(value, spread, text):
         ("GET /models/<b>", {}, 422, "&lt;b&gt;"),
         ("GET /jobs/0", {}, 404, "no job"),
         ("GET /jobs?after=x", {}, 422, "after"),
-        ("GET /models/geyser?x=0&y=0", {}, 422, "different"),
         ("GET /models/geyser/versions/1/feature.svg?x=2", {}, 422, "from 0 to 1"),
         ("GET /models/geyser/versions/1/pie.svg", {}, 422, "kind"),
         ("POST /models/geyser/promote", {"data": {"version": 9}}, 404, "9"),
@@ -51,7 +50,10 @@ def test_an_error_is_a_page_with_its_cause(server, geyser, request_line, body, s
 
 
 def test_a_file_without_anomalies_says_so(server, geyser):
-    assert "No row is flagged" in server.http.post("/models/geyser/score", files=ROWS).text
+    assert (
+        "No row is flagged"
+        in server.http.post("/models/geyser/score", files=ROWS, follow_redirects=True).text
+    )
 
 
 def test_the_service_starts_without_matplotlib():

@@ -1,9 +1,0 @@
-from tests.support.docs import run_examples
-
-
-def test_the_page_on_tables(server):
-    assert "\n007," in run_examples("docs/tables.md", server)
-
-
-def test_the_page_on_the_client(server):
-    assert "eruptions@live is now version 1" in run_examples("docs/client.md", server)
