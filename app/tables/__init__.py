@@ -18,11 +18,12 @@ from app.tables.media import (
     negotiate,
 )
 from app.tables.options import Limits, TableOptions, query_options, without_nulls
+from app.tables.preview import IgnoredColumn, Preview
 from app.tables.results import skipped_header, write, write_points
 from app.tables.table import Skipped
-from app.tables.training import IgnoredColumn, Preview, Training
 
 if TYPE_CHECKING:
+    from app.tables.training import Training
     from app.tables.upload import Upload, from_columns, from_matrix, from_tensors, loads, read
 else:
 

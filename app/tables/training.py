@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from app.tables.matching import column_names, read_weights
 from app.tables.options import TableOptions
+from app.tables.preview import ColumnPreview, IgnoredColumn, Preview
 from app.tables.table import Skipped, Table
 from gmm.arrays import Floats, Integers
 from gmm.data.cell_options import CellOptions
@@ -31,29 +31,6 @@ _ROLE_BY_OPTION = {
     "group_column": "group column",
     "id_column": "id column",
 }
-
-
-class IgnoredColumn(BaseModel):
-    name: str
-    reason: str
-
-
-class ColumnPreview(BaseModel):
-    name: str
-    role: Role
-    missing: int
-
-
-class Preview(BaseModel):
-    """How a table would be trained on."""
-
-    n_rows: int
-    features: list[str]
-    levels: dict[str, list[str]]
-    columns: list[ColumnPreview]
-    ignored_columns: list[IgnoredColumn]
-    warnings: list[str]
-    skipped: list[Skipped] = []
 
 
 @dataclass(frozen=True)
