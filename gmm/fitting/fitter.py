@@ -1,31 +1,26 @@
-"""`fit`: choose a start on a sample of the rows, then run EM on all of them."""
+"""Choose a start on a sample of the rows, then run EM on all of them."""
 
-import functools
+import importlib
 import itertools
-import warnings
-from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Never, cast
+from typing import Any, cast
 
 import numpy as np
 
-from gmm import threads
-from gmm.arrays import Integers
 from gmm.data.columns import Columns
-from gmm.data.inputs import as_partitioned
 from gmm.data.rows import Partitioned, Rows
-from gmm.data.schema import Schema
 from gmm.data.units import count_distinct, independent_units, shuffled, worth
 from gmm.errors import DataError, OptionError
 from gmm.fitting import em
 from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, no_progress
 from gmm.fitting.regularization import Regularizer
+from gmm.fitting.result import Fit as Fit
 from gmm.fitting.search import degeneracies, starts
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection import criteria
 from gmm.fitting.selection.sizes import Candidate, SizeSearch
-from gmm.fitting.variational import Posterior, Variational
+from gmm.fitting.variational import Variational
 from gmm.model import structures
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
@@ -35,132 +30,6 @@ from gmm.options import FitOptions, Prior, Start, StartMethod
 _FEW_ROWS = 2000  # below this, optima abound and a nat matters
 _ROWS_A_PARAMETER = 3  # with fewer for one full component, BIC overlooks even distant clusters
 _CHEAP_PASS = 2**23  # rows × columns², up to which a search can afford many starts
-_STRAY_ROWS = 5  # a component of no more rows than this, and
-_STRAY_SHARE = 0.1  # of at most this share of the average weight, is spent on outliers
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What `fit` returns."""
-
-    mixture: Mixture
-    trace: list[float]  # the log-likelihood at the start of the final run and after each iteration
-    converged: bool
-    n_rows: float  # the total weight
-    regularization: float
-    candidates: list[Candidate]  # empty unless there was a choice
-    posterior: Posterior | None = None  # of a variational fit, with its empty components
-    slack: float = 0.0  # a variational `trace` is a lower bound, which ends this far below
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.trace[-1] + self.slack
-
-    @property
-    def n_iter(self) -> int:
-        return len(self.trace) - 1
-
-    @property
-    def bic(self) -> float:
-        return criteria.bic(self.log_likelihood, self.mixture.n_parameters, self.n_rows)
-
-    @property
-    def aic(self) -> float:
-        return criteria.aic(self.log_likelihood, self.mixture.n_parameters)
-
-
-def fit(
-    X: Any,
-    sample_weight: Any = None,
-    *,
-    n_components: int | Sequence[int] | str = "auto",
-    covariance_type: str | Sequence[str] | None = None,
-    method: str = "em",
-    criterion: str = "bic",
-    init: str | Mixture | Mapping[str, Any] = "auto",
-    fixed: Collection[str] = (),
-    regularization: float | str = "auto",
-    prior: Mapping[str, Any] | None = None,
-    n_init: int = 1,
-    max_iter: int = 1000,
-    tol: float | str = "auto",
-    seed: int = 0,
-    accelerate: bool = True,
-    schema: Schema | None = None,
-    progress: Progress | None = None,
-    **unknown: Never,
-) -> Fit:
-    """Fit a Gaussian mixture to the rows of X.
-
-    Parameters
-    ----------
-    X : (n, columns) array, DataFrame, dict of columns, or Dask collection
-        NaN is a missing cell. Text and categorical columns are categories.
-    sample_weight : (n,), optional
-        Frequencies: a weight of 3 is three such rows.
-    n_components : "auto", a number K, or a list of candidates
-    covariance_type : a structure, a list of candidates, or "auto" for all 14
-        "full", "tied", "diag", "spherical", or one of mclust's codes from "EII" to "VVV". The
-        default is "full"; but if K is "auto" and rows are few, it compares those free of units.
-    method : "em" or "variational"
-        A variational fit takes `n_components` as an upper bound, and drops empty components.
-    criterion : "bic", "aic", "icl", "heldout", "silhouette" or "js"
-        How candidates are compared.
-    init : "auto", a kind of start, or a mixture
-        "auto" searches. The kinds are "kmeans", "k-means++", "random", "random_from_data" and
-        "agglomerative". EM starts exactly at a `Mixture`, or at a dict of `weights` (K,), `means`
-        (K, d) and `covariances`.
-    fixed : any of "weights", "means" and "covariances"
-        The parameters of the mixture in `init` that EM must leave alone.
-    regularization : "auto" or a number
-        The share of each column's variance that is added to it. 0 is exact maximum likelihood.
-    prior : dict, optional
-        Any of `weight_concentration`, `weight_prior`, `mean` (d,), `mean_precision`,
-        `degrees_of_freedom` and `scale` (d, d) or (d,). See `gmm.options.Prior`.
-    n_init : int
-        Independent searches, of which the best is kept.
-    max_iter : int
-        The most iterations of the final run.
-    tol : "auto" or a number
-        Stop when less than this is left to gain, in nats a row. 0 runs `max_iter` iterations.
-    seed : int
-        The seed of every random choice.
-    accelerate : bool
-        False takes textbook EM steps.
-    schema : Schema, optional
-        Names an array's columns, and the levels of the categorical ones.
-    progress : callable, optional
-        Is told the stage, the iteration and the log-likelihood, and may raise to stop the fit.
-    """
-    given = locals()
-    named = {name: given[name] for name in FitOptions.model_fields if given[name] is not None}
-    options = FitOptions.parse(named | unknown)
-    data = as_partitioned(X, schema, sample_weight)
-    with threads.serial_blas():
-        result = Fitter.of(data, options, progress).fit(data)
-    if isinstance(options.n_components, int) and isinstance(options.init, str) and method == "em":
-        for message in _strays(result.mixture, data):
-            warnings.warn(message, stacklevel=2)
-    return result
-
-
-def _strays(mixture: Mixture, data: Partitioned) -> list[str]:
-    """A warning for each of the components asked for that went to a few outlying rows."""
-    limit = min(_STRAY_ROWS / data.size[0], _STRAY_SHARE / mixture.n_components)
-    messages = []
-    for k in np.flatnonzero(mixture.weights <= limit * 1.01).tolist():
-        rows = np.concatenate(list(data.map(functools.partial(_members, mixture, k))))
-        if 0 < len(rows) <= _STRAY_ROWS:
-            messages.append(
-                f"component {k} holds only row{'s' * (len(rows) > 1)} {', '.join(map(str, rows))} "
-                "(counting from 0), far from the others; leave outliers out, or raise n_components"
-            )
-    return messages
-
-
-def _members(mixture: Mixture, k: int, rows: Rows) -> Integers:
-    owned = mixture.score(rows.values).responsibilities[:, k] > 0.5
-    return rows.first_row + np.flatnonzero(owned & (rows.frequencies > 0))
 
 
 def sample_size(options: FitOptions) -> int:
@@ -192,7 +61,9 @@ class Fitter:
         progress: Progress = no_progress,
         policy: Policy = Policy(),
         columns: Columns | None = None,
+        unit_weight: float | None = None,
     ) -> None:
+        """`unit_weight` is what one independent observation weighs in `sample`, if not one row."""
         self.options, self.progress, self.policy = options, progress, policy
         self.rng = np.random.default_rng(options.seed)
         self.columns = columns or Columns.of(sample)
@@ -217,7 +88,8 @@ class Fitter:
         self.stage, self._moves = "search", itertools.count(1)
         named = isinstance(options.init, str) and options.init != "auto"
         self._method = cast(StartMethod, options.init) if named else None
-        self._row_weight = 1.0  # of one observation in the sample
+        self._in_units = unit_weight is not None or policy.count_units
+        self._row_weight = unit_weight or 1.0
         if policy.count_units:
             by_weights = worth(np.arange(len(self.sample)), self.sample.frequencies)
             n_units = min(by_weights, independent_units(self.sample, self.columns).max() + 1)
@@ -242,7 +114,7 @@ class Fitter:
         result = self.converge(start, data)
         if isinstance(self.options.init, Start):
             return result
-        mixture = result.mixture.reordered(_by_mean(result.mixture))
+        mixture = result.mixture.by_mean()
         return replace(result, mixture=mixture, candidates=candidates)
 
     def start(self, data: Partitioned) -> tuple[Mixture, list[Candidate]]:
@@ -269,7 +141,9 @@ class Fitter:
         while len(states) < options.n_init:
             states.append(search.best(search.single(), k, patience=3))
         best = max(states, key=search.merit)
-        if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
+        if search.thorough and not self._method:  # on the rows as they were rounded
+            best = self._search(rows, search.structure).polished(best)
+        elif data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
             best = search.resumed(best, steps=100, tol=1e-6)
         # A Dirichlet process expects its weights to fall.
         return best.mixture.heaviest_first(), candidates
@@ -328,11 +202,11 @@ class Fitter:
     def _report(self, log_likelihood: float) -> None:
         self.progress(self.stage, next(self._moves), log_likelihood)
 
-    def converge(self, start: Mixture, data: Partitioned) -> Fit:
-        """The final run."""
+    def converge(self, start: Mixture, data: Partitioned, origin: Mixture | None = None) -> Fit:
+        """The final run. To go on with an earlier one, name the `origin` at which that started."""
         options, (n_rows, total) = self.options, data.size
         row_weight = min(1, total / n_rows)
-        if self.policy.count_units:  # the sample may be reweighted, or written out
+        if self._in_units:  # the sample may be reweighted, or written out
             row_weight = (
                 self._row_weight * total / self.sample.size[1] * min(1, len(self.sample) / n_rows)
             )
@@ -343,33 +217,27 @@ class Fitter:
         if not statistics.log_likelihood > -1e250:
             raise DataError("some rows are too far from the others to fit; remove or correct them")
         tol = min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6) if options.tol == "auto" else options.tol
-        if self._variational:
-            return self._converge_variationally(start, statistics, data, regularizer, tol)
-        objective = regularizer.objective(statistics, start.structure)
-        state = State.of(start, statistics, objective)
-        outcome = em.converge(state, data, objective, options, tol, self.progress)
-        return Fit(*outcome, total, regularizer.share(statistics, start.structure), [])
+        if not self._variational:
+            first = data.statistics(origin) if origin else statistics
+            objective = regularizer.objective(first, start.structure)
+            state = State.of(start, statistics, objective)
+            outcome = em.converge(state, data, objective, options, tol, self.progress)
+            strength = regularizer.share(first, start.structure)
+            return Fit(*outcome, total, strength, [], n_fixed=objective.n_fixed(*start.means.shape))
 
-    def _converge_variationally(
-        self,
-        start: Mixture,
-        statistics: Statistics,
-        data: Partitioned,
-        regularizer: Regularizer,
-        tol: float,
-    ) -> Fit:
-        """The run starts at the posterior that the start's responsibilities give."""
-        unit, options = regularizer.row_weight, self.options  # the prior is worth so many rows
-        counted = Adjusted(data, lambda found, _: found * (1 / unit))
-        statistics *= 1 / unit
-        objective = self._bound(statistics, start.structure, regularizer.columns)
-        state = State.at(objective.maximize(statistics, start), counted, objective)
-        last, trace, converged = em.converge(state, counted, objective, options, tol, self.progress)
-        mixture, trace = objective.occupied(last), [unit * bound for bound in trace]
+        # A prior is worth so many observations, whatever one of them weighs.
+        counted = Adjusted(data, lambda found, _: found * (1 / row_weight))
+        statistics *= 1 / row_weight
+        bound = self._bound(statistics, start.structure, regularizer.columns)
+        if origin:
+            state = State.of(start, statistics, bound)
+        else:  # begin at the posterior that the start's responsibilities give
+            state = State.at(bound.maximize(statistics, start), counted, bound)
+        last, trace, converged = em.converge(state, counted, bound, options, tol, self.progress)
+        mixture, trace = bound.occupied(last), [row_weight * value for value in trace]
         strength = 0.0 if regularizer.strength == "auto" else regularizer.strength
-        fit = Fit(mixture, trace, converged, data.size[1], strength, [])
         slack = data.statistics(mixture).log_likelihood - trace[-1]
-        return replace(fit, posterior=objective.posterior(last), slack=slack)
+        return Fit(mixture, trace, converged, total, strength, [], bound.posterior(last), slack)
 
     def _bound(
         self, statistics: Statistics, structure: Structure, columns: Columns | None = None
@@ -434,8 +302,8 @@ class Fitter:
             raise OptionError(f"init: {error}") from None
 
 
-def _by_mean(mixture: Mixture) -> Integers:
-    """The canonical order. Means that differ only by rounding tie, and the next column decides."""
-    scores = (mixture.means - mixture.means[0]) / np.sqrt(mixture.variances.min(axis=0))
-    keys = np.hstack([scores, *(-table for table in mixture.categories.values())])
-    return np.lexsort(keys.round(6).T[::-1])
+def __getattr__(name: str) -> Any:
+    """`fit` has moved to `gmm.fitting.interface`."""
+    if name != "fit":
+        raise AttributeError(name)
+    return importlib.import_module("gmm.fitting.interface").fit

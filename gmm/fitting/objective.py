@@ -67,6 +67,10 @@ class Objective:
         tables = {j: table / table.sum(axis=1, keepdims=True) for j, table in tables.items()}
         return Mixture.assemble(weights, means, blocks, structure, tables)
 
+    def n_fixed(self, k: int, d: int) -> int:
+        sizes = {"weights": k - 1, "means": k * d, "covariances": self.structure.n_parameters(k, d)}
+        return sum(sizes[name] for name in self.fixed)
+
     def log_prior(self, mixture: Mixture) -> float:
         """Up to a constant."""
         sharing = mixture.n_components / len(mixture.blocks)

@@ -170,7 +170,7 @@ class Mixture:
     @property
     def numeric(self) -> Integers:
         """The positions in a row of the columns that `means` describes."""
-        return self._packed.columns[: self.means.shape[1]]
+        return self.packed.columns[: self.means.shape[1]]
 
     @property
     def variances(self) -> Floats:
@@ -210,6 +210,12 @@ class Mixture:
         result = self.assemble(weights, self.means[order], blocks, self.structure, categories)
         vars(result)["schema"] = schema or self.schema
         return result
+
+    def by_mean(self) -> "Mixture":
+        """In canonical order. Where means differ only by rounding, the next column decides."""
+        scores = (self.means - self.means[0]) / np.sqrt(self.variances.min(axis=0))
+        keys = np.hstack([scores, *(-table for table in self.categories.values())])
+        return self.reordered(np.lexsort(keys.round(6).T[::-1]))
 
     def heaviest_first(self) -> "Mixture":
         return self.reordered(np.argsort(-self.weights, kind="stable"))
@@ -358,7 +364,7 @@ class Mixture:
         """Run one of the passes over `rows` with this mixture; return the number of gaps."""
         if rows.dtype is not _FLOAT64:
             rows = rows.astype(np.float64)
-        missing = kernel(rows, self._packed, *arguments)
+        missing = kernel(rows, self.packed, *arguments)
         if missing == passes.NEEDS_PRECISIONS:
             missing = kernel(rows, self._packed_for_gaps, *arguments)
         if missing == passes.INFINITE:
@@ -413,7 +419,8 @@ class Mixture:
         return (self.n_columns,)
 
     @functools.cached_property
-    def _packed(self) -> Packed:
+    def packed(self) -> Packed:
+        """As kernels take it. They check nothing, so their rows must come from `matrix`."""
         k, d = self.means.shape
         positions = _column_layout(d, tuple((j, t.shape[1]) for j, t in self.categories.items()))
         block = (d,) if self.structure.diagonal else (d, d)
@@ -434,7 +441,7 @@ class Mixture:
     @functools.cached_property
     def _packed_for_gaps(self) -> Packed:
         stacked = by_lane(self.precisions, self.blocks, self.log_determinants, self.n_components)
-        return self._packed._replace(precisions=stacked)
+        return self.packed._replace(precisions=stacked)
 
 
 @functools.lru_cache(64)

@@ -20,6 +20,7 @@ from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
 _ROWS_A_SPLIT = 2048
+_SHAKES = 12  # reweightings of a small table; three suffice if each leads back to one optimum
 _AGREEING = 4  # starts that reach the same best optimum, after which more are seldom of use
 _SAME = 0.3  # nats within which two short runs have reached one optimum
 # Each kind of start, and the structure under which it first settles, if not the search's own:
@@ -127,6 +128,25 @@ class Search:
             state = rival if gain > 0 else state
             if gain < worthwhile:
                 patience -= 0.4 if gain < -worthwhile else 1
+        return state
+
+    def polished(self, state: State) -> State:
+        """Try the optima close by, by a few steps on reweighted rows (Wood 2001).
+
+        With few rows a column, each row holds its component to itself, so that nearly every way to
+        assign the doubtful ones is an optimum.
+        """
+        state, patience = self.resumed(state), _SHAKES
+        objective = self._objective(state.statistics)
+        while state.mixture.n_components > 1 and patience > 0:
+            shaken = self.rows.weighted(self.rng.exponential(self.rows.frequencies))
+            mixture = state.mixture
+            for _ in range(2):
+                mixture = objective.maximize(shaken.statistics(mixture), mixture)
+            rival = self.settle(self.rows.statistics(mixture), current=mixture)
+            gain = self.merit(rival) - self.merit(state)
+            state = rival if gain > 0 else state
+            patience -= _SHAKES / 3 if abs(gain) < _SAME / 10 else 1
         return state
 
     def settle(

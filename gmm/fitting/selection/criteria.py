@@ -95,16 +95,6 @@ class Criterion:
         """How much a longer search can lower a loss: about a nat a parameter of one component."""
         return self.nat * mixture.n_parameters / mixture.n_components
 
-    def rejects(self, mixture: Mixture) -> bool:
-        """Whether log-densities within components vary clearly more than a Gaussian's d / 2."""
-        rows = self._rows[~np.any(np.isnan(self._rows.values), axis=1)]
-        if not self._doubt or self.name != "aic" or mixture.categories or len(rows) < 200:
-            return False
-        log_density, shares, _ = mixture.evaluate(rows.values)
-        owners, joint = shares.argmax(axis=1), log_density + np.log(shares.max(axis=1))
-        joint -= (np.bincount(owners, joint) / np.bincount(owners).clip(1))[owners]
-        return bool(joint.var() > (1.25 + 4 / len(rows) ** 0.5) * mixture.n_columns / 2)
-
     def _scores(self, mixture: Mixture, rows: Rows) -> tuple[Floats, Floats]:
         """A rounded value stands for its whole cell, so a narrow peak on it earns nothing."""
         log_density, shares, _ = mixture.evaluate(rows.values)

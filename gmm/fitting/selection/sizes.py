@@ -85,13 +85,6 @@ class SizeSearch:
             self._step(above, k)
             above, k = k, k - 1 - k // 24
         self._refine(range(1, most + 1))
-        structure, k = self._leader
-        if self._criterion.rejects(self._table[self._leader].mixture):
-            # With many columns the penalty stops the climb long before the components fit.
-            size = min(4 * k, most, int(self._criterion.training[0].size[1] / 40))
-            if size > k:
-                self._step(k, size)
-                return self._outcome(self._table[_Cell(structure, size)])
         return self._outcome()
 
     def _step(self, start: int, k: int) -> None:
@@ -184,9 +177,9 @@ class SizeSearch:
     def _leader(self) -> _Cell:
         return min(self._table, key=self._loss)
 
-    def _outcome(self, winner: _Entry | None = None) -> tuple[Mixture, list[Candidate]]:
+    def _outcome(self) -> tuple[Mixture, list[Candidate]]:
         entries = sorted(self._table.values(), key=lambda entry: entry.mixture.n_parameters)
-        winner = winner or entries[self._criterion.choose([entry.rating for entry in entries])]
+        winner = entries[self._criterion.choose([entry.rating for entry in entries])]
         table = [
             Candidate(k, structure.name, e.mixture.n_parameters, e.rating.value, e is winner)
             for (structure, k), e in self._table.items()

@@ -57,14 +57,40 @@ def test_means_alone_fix_the_order(structure):
     np.testing.assert_allclose(model.fit(two_blobs()).means_, [[8, 8], [0, 0]], atol=0.2)
 
 
-def test_warm_start_goes_on_where_it_stopped():
-    options = {"means_init": [[3, 60], [3.1, 70]], "reg_covar": 0, "tol": 0}
-    stepwise = GaussianMixture(2, max_iter=1, warm_start=True, **options)
-    with pytest.warns(ConvergenceWarning):
-        models = [stepwise.fit(faithful()) for _ in range(3)]
-    with pytest.warns(ConvergenceWarning):
-        at_once = GaussianMixture(2, max_iter=3, **options).fit(faithful())
-    np.testing.assert_allclose(models[-1].means_, at_once.means_)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("steps", [2, 7])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"init_params": "random"}, {"means_init": np.eye(3, 8), "reg_covar": 0.1, "tol": 0}],
+)
+def test_warm_start_goes_on_where_it_stopped(options, steps):
+    rows = two_blobs(30, 8, apart=1)  # so few that "auto" regularises
+    stepwise = GaussianMixture(3, max_iter=1, warm_start=True, random_state=0, **options)
+    for _ in range(steps):
+        stepwise.fit(rows)
+    at_once = GaussianMixture(3, max_iter=steps, random_state=0, **options).fit(rows)
+    for name in ("weights_", "means_", "precisions_"):
+        np.testing.assert_allclose(getattr(stepwise, name), getattr(at_once, name), atol=1e-7)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+@pytest.mark.parametrize("structure", PRECISIONS)
+def test_restored_from_rounded_weights_and_cholesky_factors(structure, fitted):
+    rows = faithful()
+    oracle = theirs.GaussianMixture(3, covariance_type=structure, random_state=0).fit(rows)
+    oracle.weights_ = np.full(3, 0.333)
+    model = GaussianMixture(3, covariance_type=structure)
+    if fitted:
+        model.fit(two_blobs())
+    for name in ("weights_", "means_", "precisions_cholesky_"):
+        setattr(model, name, getattr(oracle, name))
+    np.testing.assert_allclose(model.score_samples(rows), oracle.score_samples(rows))
+
+
+def test_mclusts_structures_have_full_shapes():
+    model = GaussianMixture(2, covariance_type="EEI", means_init=[[7, 7], [1, 1]]).fit(two_blobs())
+    factors = model.precisions_cholesky_
+    np.testing.assert_allclose(factors @ factors.mT @ model.covariances_, [np.eye(2)] * 2)
 
 
 def test_weights_gaps_and_a_repeated_column():
