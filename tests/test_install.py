@@ -10,19 +10,39 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 UV = Path(sys.executable).with_name("uv")
+OWN_APP = """
+import sys
+from importlib.util import find_spec
+from gmm_client import Client
+
+assert not any(map(find_spec, ["gmm", "pydantic", "polars", "pyarrow", "orjson"]))
+with Client(sys.argv[1]) as client:
+    flags = client.score("geyser", [[3.6, 79], [1.8, 120]]).is_anomaly
+    print(flags.tolist(), len(client.score("geyser", sys.argv[2])))
+"""
 
 
 def uv(*arguments):
     subprocess.run([UV, "--quiet", *arguments], check=True)
 
 
-def wheel(folder):
-    uv("build", "--python", sys.executable, "--out-dir", folder, ROOT)  # by way of the sdist
+def wheel(folder, project=""):
+    uv(
+        "build", "--python", sys.executable, "--out-dir", folder, ROOT / project
+    )  # by way of the sdist
     return next(folder.glob("*.whl"))
 
 
-def git_url(folder):
-    return f"git+{ROOT.as_uri()}"  # the last commit
+def git_url(folder, project=""):
+    return f"git+{ROOT.as_uri()}" + f"#subdirectory={project}" * bool(project)  # the last commit
+
+
+def install(package, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    uv("venv", "--python", sys.executable, "venv")
+    lock = shutil.copy(ROOT / "requirements.lock", folder)
+    uv("pip", "install", "--python", "venv", "--constraint", Path(lock).name, package)
 
 
 # Each installation compiles the kernels anew, so only `make install-test` tries both.
@@ -34,11 +54,7 @@ SOURCES = [wheel, git_url] if os.environ.get("INSTALL_FROM_GIT") else [wheel]
 def test_the_installed_service_trains_scores_and_shows_pages(
     source, tmp_path, monkeypatch, start_server
 ):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    uv("venv", "--python", sys.executable, "venv")
-    lock = shutil.copy(ROOT / "requirements.lock", tmp_path)
-    uv("pip", "install", "--python", "venv", "--constraint", Path(lock).name, source(tmp_path))
+    install(source(tmp_path), tmp_path, monkeypatch)
     server = start_server(command=(tmp_path / "venv/bin/gmm", "serve"))
 
     rows, csv = (ROOT / "examples/faithful.csv").read_bytes(), {"Content-Type": "text/csv"}
@@ -48,3 +64,17 @@ def test_the_installed_service_trains_scores_and_shows_pages(
     assert "eruptions" in server.http.get("/models/geyser").raise_for_status().text
     for path in ("/style.css", "/models/geyser/versions/1/boundary.svg", "/docs"):
         server.http.get(path).raise_for_status()
+    listed = subprocess.check_output(["venv/bin/gmm", "list", "--url", server.url], text=True)
+    assert "geyser" in listed
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_client_installs_alone_and_scores_beside_another_app(
+    source, tmp_path, monkeypatch, server, geyser
+):
+    install(source(tmp_path, "client"), tmp_path, monkeypatch)
+    Path("app").mkdir()
+    Path("app/__init__.py").touch()
+    Path("app/main.py").write_text(OWN_APP)
+    command = ["venv/bin/python", "-m", "app.main", server.url, ROOT / "examples/faithful.csv"]
+    assert subprocess.check_output(command, text=True) == "[False, True] 272\n"

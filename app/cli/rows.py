@@ -37,7 +37,7 @@ _OUTPUT_TYPES = {
 
 @flags.takes(READING, "Reading the file")
 @flags.takes(ROLES, "Columns")
-@flags.takes(inputs_of(TrainOptions, but=[*ROLES, "dry_run"]), "Training")
+@flags.takes(inputs_of(TrainOptions, but=[*ROLES, *READING, "dry_run"]), "Training")
 def train(
     name: str,
     file: Annotated[Path | None, _FILE] = None,

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-import gmm
 from app import tables
 from app.errors import InvalidError
 from app.store.registry import Loaded, Registry
@@ -31,7 +29,7 @@ class VersionEvaluation(BaseModel):
 
 class EvaluationReport(VersionEvaluation):
     other: VersionEvaluation | None = Field(description="The second version, at the same rates.")
-    skipped: list[dict[str, Any]] = Field(description="The file's lines that are no row.")
+    skipped: list[tables.Skipped] = Field(description="The file's lines that are no row.")
 
 
 @dataclass(frozen=True)
@@ -52,17 +50,14 @@ class Evaluator:
         rates = np.atleast_1d(options.false_alarm_rates or [*usual_rates, *own_rates])
         found = []
         for version in versions:  # each reads the columns that it needs
-            batch = upload.rows(version.detector.schema)
+            batch = upload.rows(version.detector.schema, label_column=options.label_column)
             if batch.sample_weight is not None:
                 raise InvalidError("Evaluation counts each row once: leave out the weights.")
-            # As in training, a blank label marks no anomaly.
-            labels: Any = options.labels
-            if options.label_column:
-                labels = np.nan_to_num(
-                    upload.rows(gmm.Schema((options.label_column,))).points[:, 0]
-                )
+            labels = np.asarray(options.labels if batch.labels is None else batch.labels)
             p_values = self.scorer.scores(version, batch.points)["p_value"]
             named = {"model": version.name, "version": version.version}
             found.append(named | vars(evaluate(p_values, labels, rates)))
         other = found[1] if options.other else None
-        return EvaluationReport.model_validate(found[0] | {"other": other, "skipped": []})
+        return EvaluationReport.model_validate(
+            found[0] | {"other": other, "skipped": batch.skipped}
+        )

@@ -80,7 +80,7 @@ def inputs_of(model: type[StrictModel], *, but: Iterable[str] = ()) -> dict[str,
 
 
 # What a column is for is said in training. All else about a table also bears on scoring it.
-ROLES = inputs_of(ColumnOptions) | {
+ROLES = inputs_of(ColumnOptions, but=tables.TableOptions.model_fields) | {
     name: inputs_of(tables.TableOptions)[name]
     for name in ("ignore", "numeric", "categorical", "weight_column", "group_column")
 }

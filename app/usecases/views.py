@@ -103,7 +103,7 @@ class ModelSummary(Summary, Named):
 
 class ModelVersion(gmm.Description, Standing):
     created_at: datetime
-    tags: dict[str, str] = {}
+    tags: dict[str, str]
     updated_from: int | None = Field(description="The version that was updated to make this one.")
     ignored_columns: list[tables.IgnoredColumn]
 

@@ -26,11 +26,14 @@ def between(low: float, high: float) -> str:
     return f"{number(low, high - low)} to {number(high, high - low)}"
 
 
-def reason(found: Mapping[str, Any]) -> str:
-    """One entry of an explanation: "waiting is 120, expected 80.2 (68.9 to 91.5)"."""
+def reason(found: Mapping[str, Any], unseen: Any = "a new level") -> str:
+    """One entry of an explanation: "waiting is 120, expected 80.2 (68.9 to 91.5)".
+
+    It has no name for a level that training did not see, so a caller may give that as `unseen`.
+    """
     observed, expected, low, high = (found[key] for key in ("observed", "expected", "low", "high"))
     if low is None:
-        observed = "a level never seen in training" if observed is None else observed
+        observed = f"{unseen} (never seen in training)" if observed is None else observed
     else:
         observed = f"{observed:,.12g}"
         expected = f"{number(expected, high - low)} ({between(low, high)})"

@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import re
 from collections.abc import Iterator, Mapping, Sized
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -12,16 +14,33 @@ import numpy as np
 
 from gmm_client import bodies
 from gmm_client.bodies import Body
+from gmm_client.errors import ClientError
+from gmm_client.results import Scores
 
 # Under the service's default limits, also with explanations and a thousand components.
 BATCH_ROWS, _BATCH_CELLS = 40_000, 800_000
 _HEAD_LINES = 50  # enough for a CSV's title, its header and some rows that show its dialect
+_LINE = re.compile(r"(?<=^line )\d+")  # with which a row's `error` begins
 
 
 class Batch(NamedTuple):
     body: Body
     repeated_lines: int = 0  # it opens with this many lines, which were the whole first batch
     omitted_lines: int = 0  # the lines of the file that lie between those and its own
+
+    def own(self, scores: Scores, repeated_rows: int) -> Scores:
+        """The scores of its own rows, with lines numbered as in the file."""
+        if not (self.repeated_lines or self.omitted_lines):
+            return scores
+        columns = {name: values[repeated_rows:] for name, values in scores.columns().items()}
+        if "error" in columns:
+            columns["error"] = [x and _LINE.sub(self._renumbered, x) for x in columns["error"]]
+        own = (entry for entry in scores.skipped if entry["line"] > self.repeated_lines)
+        skipped = [entry | {"line": entry["line"] + self.omitted_lines} for entry in own]
+        return replace(scores, **columns, skipped=skipped)
+
+    def _renumbered(self, line: re.Match[str]) -> str:
+        return str(int(line[0]) + self.omitted_lines)
 
 
 def cut(rows: Any, options: Mapping[str, Any], most_rows: int) -> Iterator[Batch]:
@@ -44,7 +63,10 @@ def _batch_size(width: int, most_rows: int) -> int:
 def _cut_file(path: Path, options: Mapping[str, Any], most_rows: int) -> Iterator[Batch]:
     body, packed = bodies.encode(path, options), path.suffix.lower() == ".gz"
     if body.media_type in (bodies.CSV, bodies.JSON_LINES):
-        yield from _cut_lines(gzip.open if packed else open, body, most_rows)
+        try:
+            yield from _cut_lines(gzip.open if packed else open, body, most_rows)
+        except (LookupError, UnicodeError) as error:
+            raise ClientError(f"encoding: {error}", 422) from None
     elif body.media_type == bodies.NPY and not packed:
         yield from cut(np.load(path, mmap_mode="r"), options, most_rows)
     elif body.media_type == bodies.PARQUET and not packed and find_spec("pyarrow"):

@@ -20,6 +20,7 @@ JSON_LINES = "application/x-ndjson"
 PARQUET = "application/vnd.apache.parquet"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _FILE_TYPES = {
     ".json": JSON,
     ".jsonl": JSON_LINES,
@@ -27,7 +28,8 @@ _FILE_TYPES = {
     ".parquet": PARQUET,
     ".pq": PARQUET,
     ".npy": NPY,
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".xlsx": XLSX,
+    ".xlsm": XLSX,
 }
 _LONGEST_QUERY = 8000  # bytes; what common proxies accept
 _WIDEST_TEXT = 64  # characters; npy pads every cell of a column to its longest
@@ -128,13 +130,13 @@ def _from_pandas(frame: Any) -> NDArray[Any]:
 
 
 def _cells(column: Any) -> Any:
-    """A pandas column as numbers, or as text in which a missing cell is empty."""
+    """A pandas column as NumPy holds it, or as text in which a missing cell is empty."""
     kind = column.dtype.kind
-    if kind in "fiub" and isinstance(column.dtype, np.dtype):
+    if kind in "fiubmM" and isinstance(column.dtype, np.dtype):
         return column.to_numpy()
     if kind == "f":
         return column.to_numpy(np.float64, na_value=np.nan)
-    if kind == "M":
+    if kind == "M":  # npy's own times have no zone
         zone: Any = "naive" if column.dt.tz is None else "UTC"
         text = np.datetime_as_string(column.to_numpy("datetime64[us]"), timezone=zone)
         return np.where(column.isna(), "", text)

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -174,20 +173,17 @@ class Client:
     ) -> Scores:
         parts: list[Scores] = []
         done = 0
-        for body, repeated_lines, omitted_lines in cut:
-            repeated_rows = len(parts[0]) if repeated_lines else 0
-            accept = {"Accept": _answer_type(body, options)}
+        for batch in cut:
+            repeated_rows = len(parts[0]) if batch.repeated_lines else 0
+            accept = {"Accept": _answer_type(batch.body, options)}
             try:
-                response = self._transport.send("POST", _model(ref, "score"), body, {}, accept)
+                response = self._transport.send(
+                    "POST", _model(ref, "score"), batch.body, {}, accept
+                )
             except ClientError as error:
-                error.renumber(row=done - repeated_rows, line=omitted_lines)
+                error.renumber(row=done - repeated_rows, line=batch.omitted_lines)
                 raise
-            part = Scores.of(response)
-            if repeated_lines or omitted_lines:
-                own = (entry for entry in part.skipped if entry["line"] > repeated_lines)
-                skipped = [entry | {"line": entry["line"] + omitted_lines} for entry in own]
-                part = replace(part.without_first(repeated_rows), skipped=skipped)
-            parts.append(part)
+            parts.append(part := batch.own(Scores.of(response), repeated_rows))
             # A promotion between two batches must not mix versions.
             ref, done = f"{part.model}@{part.version}", done + len(part)
             if on_progress:

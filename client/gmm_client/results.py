@@ -97,9 +97,6 @@ class Scores:
         columns |= {name: found[name] for name in _LISTS if name in found}
         return cls(str(found["model"]), int(found["version"]), **columns, skipped=skipped)
 
-    def without_first(self, n_rows: int) -> Self:
-        return replace(self, **{name: x[n_rows:] for name, x in self.columns().items()})
-
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:

@@ -1,5 +1,6 @@
 import gzip
 
+import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from app import tables
-from gmm_client import Client, ClientError
+from gmm_client import Client, ClientError, Scores
 from tests.support.data import FAITHFUL_FEATURES, faithful
 from tests.support.rows import encode, npy
 
@@ -28,6 +29,7 @@ IN_MEMORY = {
     "list of arrays": list(faithful()),
     "records": SWAPPED.to_dict("records"),
     "pandas": SWAPPED.assign(note="x", when=pd.Timestamp("2024-01-01", tz="UTC")),
+    "long text": SWAPPED.assign(note="x" * 99, when=pd.Timestamp("2024-01-01"), collect=1),
     "record array": SWAPPED.assign(note="x").to_records(index=False),
     "nullable pandas": SWAPPED.convert_dtypes(),
     "unnamed pandas": pd.DataFrame(faithful()),
@@ -76,6 +78,49 @@ def test_a_fault_names_its_row_among_all_batches(client, geyser):
         assert (caught.value.status, caught.value.row) == (422, 130)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_lines_are_numbered_as_in_the_file_among_all_batches(client, geyser, tmp_path, encoding):
+    lines = ["Eruptions in May", "", "eruptions,waiting", *["3.6,79"] * 200]
+    lines[79:81], lines[120], lines[150] = [",", ","], "", "3.6,soon"
+    (file := tmp_path / "rows.csv").write_text("\n".join(lines), encoding)
+    whole = client.score("geyser", file, on_error="flag", encoding=encoding)
+    cut = client.score("geyser", file, on_error="flag", encoding=encoding, batch_rows=30)
+    assert (cut.skipped, cut.error) == (whole.skipped, whole.error)
+    assert [entry["line"] for entry in cut.skipped] == [1, 2, 121]
+    assert cut.is_anomaly.tolist() == whole.is_anomaly.tolist()
+    with pytest.raises(ClientError, match="line 151, row 146,") as caught:
+        client.score("geyser", file, encoding=encoding, batch_rows=30)
+    assert (caught.value.line, caught.value.row) == (151, 146)
+
+
+def test_a_file_that_is_too_much_at_once_is_cut(start_server, server, geyser, tmp_path):
+    tight = start_server(GMM_MAX_BATCH_CELLS=200_000, GMM_TRAINERS=0)
+    tight.copy("geyser", server)
+    (file := tmp_path / "rows.csv").write_text(
+        "eruptions,waiting\n" + "3.6,79\n" * 90_000 + "\n1,200"
+    )
+    with Client(tight.url) as client:
+        scores = client.score("geyser", file)
+    assert np.flatnonzero(scores.is_anomaly).tolist() == [90_000]
+    assert scores.skipped == [{"line": 90_002, "reason": "blank line"}]
+
+
+@pytest.mark.parametrize("rows", [faithful()[:2], faithful()], ids=["json", "npz"])
+def test_outputs_leave_the_others_out(client, geyser, rows):
+    scores = client.score("geyser", rows, outputs=["is_anomaly"], batch_rows=200)
+    assert (list(scores.columns()), len(scores), scores.p_value) == (
+        ["is_anomaly"],
+        len(rows),
+        None,
+    )
+    assert len(client.score("geyser", rows, outputs="explanation").explanation) == len(rows)
+
+
+def test_fields_of_a_newer_service_are_ignored():
+    answer = {"model": "m", "version": 1, "p_value": [0.5], "novelty": [[1], [2, 3]], "took": 1}
+    assert list(Scores.of(httpx.Response(200, json=answer)).columns()) == ["p_value"]
+
+
 def test_the_life_of_a_model(client):
     frame = FRAME.assign(id=range(272), kind=["a", "b"] * 136)
     preview = client.preview("client-life", frame)
@@ -84,9 +129,11 @@ def test_the_life_of_a_model(client):
         "client-life", frame, n_components=range(1, 3), transform={"waiting": "none"}
     )
     assert first["model"]["features"] == [*FAITHFUL_FEATURES, "kind"]
-    started = client.train("client-life", frame, n_components=1, promote=False, wait=False)
+    started = client.train(
+        "client-life", frame, n_components=1, promote=False, wait=False, tags={"run": "7"}
+    )
     assert not client.wait(started["id"])["promoted"]
-    assert [version["version"] for version in client.versions("client-life")] == [1, 2]
+    assert [version["tags"] for version in client.versions("client-life")] == [{}, {"run": "7"}]
 
     # The promotion lands between two batches.
     def promote(done):
@@ -111,6 +158,7 @@ def test_weights_travel_in_the_body(client):
 def test_analysis(client, geyser):
     assert client.impute("geyser", [[1.8, None]])["points"] == [[1.8, pytest.approx(54, abs=3)]]
     assert len(client.sample("geyser", 5)["points"]) == 5
+    assert client.evaluate("geyser", [[3.6, 79], [1, 200]], np.array([0, 1]))["auroc"] == 1
     assert client.drift("geyser", FRAME + 30)["drifted"]
     assert client.compare("geyser", "geyser@1")["js_distance"] == pytest.approx(0, abs=1e-6)
 

@@ -9,7 +9,7 @@ _FILE = {"Reading the file": READING}
 
 TRAINING = {
     "Columns": ROLES,
-    "Flags": inputs_of(DetectorOptions, but=[*FitOptions.model_fields, *ROLES]),
+    "Flags": inputs_of(DetectorOptions, but=[*FitOptions.model_fields, *ROLES, *READING]),
     **_FILE,
     "Mixture": {name: inputs_of(DetectorOptions)[name] for name in FitOptions.model_fields},
     "Version": inputs_of(TrainOptions, but=[*DetectorOptions.model_fields, "dry_run"]),

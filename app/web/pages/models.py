@@ -74,5 +74,5 @@ def _content(context: Context, loaded: Loaded) -> str:
 
 def _same_options(loaded: Loaded) -> Entries:
     options = loaded.detector.options.model_dump(mode="json", exclude_defaults=True)
-    options |= getattr(loaded.origin, "table_options", {}) | {"name": loaded.name}
+    options |= loaded.origin.table_options | {"name": loaded.name}
     return Entries(typed={name: to_text(value) for name, value in options.items()})

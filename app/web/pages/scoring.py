@@ -1,7 +1,9 @@
 """Scoring an uploaded file: its flagged rows with their reasons, and every row as CSV."""
 
+import functools
 import io
 import uuid
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app import tables
+from app.costs import spend
 from app.store.registry import Loaded
 from app.usecases import wording
 from app.usecases.options import ScoreOptions
@@ -24,12 +27,14 @@ from app.web.pages.render import HEADERS, page, redirect
 router = APIRouter()
 
 _PAGE_ROWS = 500
+_FLAGGED_ROW_BYTES = 3000  # of memory, as objects and as text
 _TOP = 3  # reasons a row, unless the form says otherwise
 _MINOR = 0.2  # of the main reason's share; a smaller one would blame an ordinary cell
 
 
 class Flagged(BaseModel):
     row: int
+    line: int | None
     id: Any
     p_value: float
     component: int
@@ -47,7 +52,7 @@ class Results(BaseModel):
     n_pooled: int
     n_unexplained: int
     false_alarm_rate: float
-    skipped: list[dict[str, Any]]
+    skipped: list[tables.Skipped]
     flagged: list[Flagged]  # the most unusual first
 
 
@@ -89,7 +94,12 @@ def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, by
     """The `Results` as JSON, and the download."""
     upload = form.upload(form.options(ScoreOptions), context.plane.batch_limits)
     asked = ScoreOptions.parse(upload.options)
-    batch = upload.rows(model.detector.schema)
+    batch = upload.rows(model.detector.schema, asked.on_error)
+
+    @functools.cache
+    def sent(feature: str) -> list[Any]:
+        assert batch.sent
+        return batch.sent(model.detector.schema.features.index(feature)).to_list()
 
     def write(scores: Columns) -> tuple[bytes, bytes]:
         rows = np.flatnonzero(scores["is_anomaly"])
@@ -98,7 +108,10 @@ def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, by
         most = context.settings.max_explained_cells // len(model.detector.features)
         explained = context.scorer.explain(model, batch.points[rows[:most]], asked.top or _TOP)
         reasons = dict(zip(rows[:most].tolist(), explained, strict=True))
-        flagged = [_flagged(row, scores, reasons.get(row, [])) for row in rows.tolist()]
+        spend(_FLAGGED_ROW_BYTES * len(rows) + 16 * len(batch.points))
+        flagged = [
+            _flagged(row, batch, scores, reasons.get(row, []), sent) for row in rows.tolist()
+        ]
         results = Results(
             name=model.name,
             version=model.version,
@@ -107,7 +120,7 @@ def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, by
             n_pooled=int(np.sum(scores.get("pooled", 0))),
             n_unexplained=len(rows[most:]),
             false_alarm_rate=asked.false_alarm_rate or model.detector.false_alarm_rate,
-            skipped=[],
+            skipped=list(batch.skipped),
             flagged=flagged,
         )
         return results.model_dump_json().encode(), _csv(results, scores)
@@ -117,18 +130,28 @@ def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, by
     return context.scorer.answer(model, batch, options, write)
 
 
-def _flagged(row: int, scores: Columns, ranked: list[dict[str, Any]]) -> Flagged:
+def _flagged(
+    row: int,
+    batch: tables.Batch,
+    scores: Columns,
+    ranked: list[dict[str, Any]],
+    sent: Callable[[str], list[Any]],
+) -> Flagged:
     error = scores["error"][row] if "error" in scores else None
     ranked = [] if error else [x for x in ranked if x["share"] >= _MINOR * ranked[0]["share"]]
     return Flagged(
         row=row,
+        line=batch.line(row),
         id=scores["id"][row] if "id" in scores else None,
         p_value=scores["p_value"][row],
         component=scores["component"][row],
         pooled="pooled" in scores and scores["pooled"][row],
         error=error,
         view=wording.view(ranked[0]) if ranked else "",
-        reasons=[(reason["share"], wording.reason(reason)) for reason in ranked],
+        reasons=[
+            (x["share"], wording.reason(x, x["observed"] is None and sent(x["feature"])[row]))
+            for x in ranked
+        ],
     )
 
 

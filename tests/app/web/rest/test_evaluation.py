@@ -7,7 +7,7 @@ from tests.support.server import problem
 
 LABELS = np.arange(272) % 9 == 0
 POINTS = faithful() + np.outer(LABELS, [0, 12])
-LINES = (f"{y},{odd:d},{x}" for (x, y), odd in zip(POINTS, LABELS, strict=True))
+LINES = (f"{y},{odd},{x}" for (x, y), odd in zip(POINTS, LABELS, strict=True))
 CSV = {
     "content": "\n".join(["waiting,odd,eruptions", *LINES]),
     "headers": {"Content-Type": "text/csv"},
