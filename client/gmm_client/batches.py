@@ -19,12 +19,15 @@ from gmm_client.results import Scores
 
 # Under the service's default limits, also with explanations and a thousand components.
 BATCH_ROWS, _BATCH_CELLS = 40_000, 800_000
+_FEW_ROWS, _FEW_BYTES = 200, 2**14  # up to here, np.load takes longer than parsing JSON
+_WHOLE_FILE_BYTES = 2**26  # a larger file is likely to be past the service's limits
 _HEAD_LINES = 50  # enough for a CSV's title, its header and some rows that show its dialect
 _LINE = re.compile(r"(?<=^line )\d+")  # with which a row's `error` begins
 
 
 class Batch(NamedTuple):
     body: Body
+    is_short: bool = False  # whether its scores are quicker to read as JSON than as npz
     repeated_lines: int = 0  # it opens with this many lines, which were the whole first batch
     omitted_lines: int = 0  # the lines of the file that lie between those and its own
 
@@ -43,6 +46,13 @@ class Batch(NamedTuple):
         return str(int(line[0]) + self.omitted_lines)
 
 
+def whole_file(rows: Any, options: Mapping[str, Any]) -> Batch | None:
+    """Worth a try, since some lines, such as one of totals, are only understood in the whole."""
+    if not isinstance(rows, Path) or (size := rows.stat().st_size) > _WHOLE_FILE_BYTES:
+        return None
+    return Batch(bodies.encode(rows, options), size <= _FEW_BYTES)
+
+
 def cut(rows: Any, options: Mapping[str, Any], most_rows: int) -> Iterator[Batch]:
     """`rows` are normalized. A file that cannot be cut goes whole."""
     if isinstance(rows, Path):
@@ -53,7 +63,8 @@ def cut(rows: Any, options: Mapping[str, Any], most_rows: int) -> Iterator[Batch
     flat = not width or isinstance(first, str)  # may be one point, which must stay whole
     size = BATCH_ROWS if flat else _batch_size(width, most_rows)
     for start in range(0, max(len(rows), 1), size):
-        yield Batch(bodies.encode(rows[start : start + size], options))
+        part = rows[start : start + size]
+        yield Batch(bodies.encode(part, options), len(part) <= _FEW_ROWS)
 
 
 def _batch_size(width: int, most_rows: int) -> int:
@@ -100,8 +111,8 @@ def _cut_lines(opener: Any, body: Body, most_rows: int) -> Iterator[Batch]:
         head, omitted = (first, 0) if is_csv else ([], len(first))
         width = max((sum(map(line.count, ",;|\t ")) + 1 for line in first), default=1)
         while lines := _read_lines(file, _batch_size(width, most_rows), is_csv):
-            if any(map(str.strip, lines)):
-                yield Batch(with_text(head + lines), len(head), omitted)
+            if head or any(map(str.strip, lines)):
+                yield Batch(with_text(head + lines), False, len(head), omitted)
             omitted += len(lines)
 
 

@@ -1,7 +1,6 @@
 """Rows of any kind as a request body. What their cells mean is for the service to say."""
 
 import io
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gmm_client.codec import to_json
 from gmm_client.errors import ClientError
 
 Rows = Any  # an array, lists, records, columns by name, a DataFrame, or a file's path
@@ -32,6 +32,7 @@ _FILE_TYPES = {
     ".xlsm": XLSX,
 }
 _LONGEST_QUERY = 8000  # bytes; what common proxies accept
+_FEW_CELLS = 64  # are written as JSON in less time than npy's header
 _WIDEST_TEXT = 64  # characters; npy pads every cell of a column to its longest
 
 
@@ -55,7 +56,8 @@ def encode(rows: Rows, options: Mapping[str, Any]) -> Body:
     if hasattr(rows, "write_parquet"):
         rows.write_parquet(file, compression="lz4", statistics=False)
         return Body(file.getvalue(), PARQUET, options)
-    if isinstance(rows, np.ndarray) and not rows.dtype.hasobject:
+    is_tiny = isinstance(rows, np.ndarray) and rows.dtype.kind == "f" and rows.size <= _FEW_CELLS
+    if isinstance(rows, np.ndarray) and not (rows.dtype.hasobject or is_tiny):
         # Only format 3 holds any field name.
         np.lib.format.write_array(file, rows, (3, 0) if rows.dtype.names else None)
         return Body(file.getvalue(), NPY, options)
@@ -87,20 +89,6 @@ def normalized(rows: Rows) -> Any:
     return array if array.dtype.kind in "fiub" or array.dtype.names else array.tolist()
 
 
-def to_json(value: Any) -> bytes:
-    return json.dumps(value, default=_plain, separators=(",", ":")).encode()
-
-
-def _plain(value: Any) -> Any:
-    """Arrays, series, ranges and mixtures as lists and dicts; a time or a path as text."""
-    if isinstance(value, np.datetime64):
-        return None if np.isnat(value) else str(value)
-    for method in ("tolist", "to_list", "to_dict"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    return list(value) if isinstance(value, range) else str(value)
-
-
 def _listed(rows: Any) -> Any:
     """Rows that have names as records, for JSON."""
     if isinstance(rows, np.ndarray) and rows.dtype.names:
@@ -119,10 +107,9 @@ def _from_mapping(cells: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def _from_pandas(frame: Any) -> NDArray[Any]:
     """A structured array, as pandas cannot write Parquet without PyArrow."""
-    names = [str(name) for name in frame.columns]
-    if twice := [name for name in set(names) if names.count(name) > 1]:
-        raise ClientError(f"two columns are named {twice[0]!r}; rename one", 422, column=twice[0])
     columns = {str(name): _cells(column) for name, column in frame.items()}
+    if len(columns) < frame.shape[1]:
+        raise ClientError("two columns have the same name; rename one", 422)
     table = np.empty(len(frame), [(name, cells.dtype) for name, cells in columns.items()])
     for name, cells in zip(table.dtype.names or (), columns.values(), strict=True):
         table[name] = cells

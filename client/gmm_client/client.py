@@ -1,13 +1,14 @@
 """The service's routes as methods."""
 
+import functools
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
 from gmm_client import batches, bodies
 from gmm_client.bodies import Rows
+from gmm_client.codec import from_json
 from gmm_client.errors import ClientError
 from gmm_client.results import Job, Model, Scores
 from gmm_client.transport import Transport
@@ -15,8 +16,6 @@ from gmm_client.transport import Transport
 Document = dict[str, Any]
 OnProgress = Callable[[Job], None] | None
 _POLL_SECONDS = 1
-_WHOLE_FILE_BYTES = 64 * 2**20  # a larger file is likely to be past the service's limits
-_SHORT_BODY_BYTES = 2048  # the scores of so few rows are quicker to read as JSON than as npz
 
 
 class Client:
@@ -106,11 +105,9 @@ class Client:
     ) -> Scores:
         """Score any number of rows, in batches. `on_progress` gets the number of rows done."""
         rows = bodies.normalized(rows)
-        # Some lines, such as one of totals, are only understood in the whole file.
-        if isinstance(rows, Path) and not batch_rows and rows.stat().st_size <= _WHOLE_FILE_BYTES:
-            whole = [batches.Batch(bodies.encode(rows, options))]
+        if not batch_rows and (whole := batches.whole_file(rows, options)):
             try:
-                return self._score(ref, whole, options, on_progress)
+                return self._score(ref, [whole], options, on_progress)
             except ClientError as error:
                 if error.status != 413:
                     raise
@@ -175,7 +172,9 @@ class Client:
         done = 0
         for batch in cut:
             repeated_rows = len(parts[0]) if batch.repeated_lines else 0
-            accept = {"Accept": _answer_type(batch.body, options)}
+            accept = {
+                "Accept": bodies.JSON if batch.is_short or _needs_json(options) else bodies.NPZ
+            }
             try:
                 response = self._transport.send(
                     "POST", _model(ref, "score"), batch.body, {}, accept
@@ -193,14 +192,15 @@ class Client:
         return Scores.join(parts)
 
     def _call(self, method: str, path: str, **options: Any) -> Any:
-        return self._transport.send(method, path, options=options).json()
+        return from_json(self._transport.send(method, path, options=options).content)
 
     def _change(self, method: str, path: str, **fields: Any) -> Document:
         body = bodies.encode(None, fields)
         return dict(self._transport.send(method, path, body, repeatable=False).json())
 
     def _post(self, path: str, rows: Rows, options: Document) -> Document:
-        return dict(self._transport.send("POST", path, bodies.encode(rows, options)).json())
+        response = self._transport.send("POST", path, bodies.encode(rows, options))
+        return dict(from_json(response.content))
 
     def _submit(self, path: str, rows: Rows, options: Document) -> Job:
         # With the key, a repeated request finds the job that the first one made.
@@ -217,12 +217,11 @@ class Client:
             yield from page["items"]
 
 
-def _answer_type(body: bodies.Body, options: Document) -> str:
-    """npz is quicker for many rows, but holds only numbers."""
+def _needs_json(options: Document) -> bool:
+    """npz is quicker for many rows, but has no place for nulls or nested text."""
+    asked = options.get("outputs") or ()
     has_text = any(map(options.get, ("explain", "id_column", "on_error")))
-    is_short = isinstance(body.content, bytes) and len(body.content) < _SHORT_BODY_BYTES
-    as_json = has_text or is_short or "explanation" in (options.get("outputs") or ())
-    return bodies.JSON if as_json else bodies.NPZ
+    return has_text or "explanation" in asked or "error" in asked
 
 
 def _model(*parts: str) -> str:
@@ -233,6 +232,7 @@ def _job(id: str) -> str:
     return _path("jobs", id)
 
 
+@functools.lru_cache
 def _path(*parts: str) -> str:
     if odd := [part for part in parts if not part.strip(".") or "/" in part]:
         raise ClientError(f"{odd[0]!r} is not a name", 422)  # it would lead to another route

@@ -1,7 +1,6 @@
 """What the client returns."""
 
 import io
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmm_client.bodies import NPZ
+from gmm_client.codec import from_json
 
 _ARRAYS = ("log_density", "responsibilities", "component", "p_value", "is_anomaly", "pooled")
 _LISTS = ("id", "explanation", "error")  # these hold text or nulls, so they travel as JSON
@@ -87,9 +87,9 @@ class Scores:
         """Fields that a newer service adds are ignored."""
         if response.headers["content-type"] == NPZ:
             found = np.load(io.BytesIO(response.content))
-            skipped = json.loads(response.headers.get("gmm-skipped", "[]"))
+            skipped = from_json(response.headers.get("gmm-skipped", "[]"))
         else:
-            found = response.json()
+            found = from_json(response.content)
             skipped = found.get("skipped", [])
         columns: dict[str, Any] = {
             name: np.asarray(found[name]) for name in _ARRAYS if name in found

@@ -1,5 +1,6 @@
 """Requests that are retried where that is safe, and fail with the service's own explanation."""
 
+import functools
 import os
 import random
 import time
@@ -11,7 +12,8 @@ from typing import Any
 
 import httpx
 
-from gmm_client.bodies import Body, to_json
+from gmm_client.bodies import Body
+from gmm_client.codec import to_json
 from gmm_client.errors import ClientError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -32,6 +34,8 @@ class Transport:
             )
         except httpx.InvalidURL as error:
             raise ClientError(f"the service's URL is not valid: {error}", 400) from None
+        # Joining a path to the base takes httpx a fifth of a short call.
+        self._url = functools.lru_cache(lambda path: self.http.build_request("GET", path).url)
 
     def send(
         self,
@@ -76,7 +80,7 @@ class Transport:
         headers, rows = {"Content-Type": body.media_type, **headers}, body.content
         with rows.open("rb") if isinstance(rows, Path) else nullcontext(rows) as content:
             return self.http.request(
-                method, path, content=content, params=query or None, headers=headers
+                method, self._url(path), content=content, params=query or None, headers=headers
             )
 
 
