@@ -9,8 +9,7 @@ import numpy as np
 import gmm
 from app.errors import InvalidError
 from gmm.arrays import Floats
-from gmm.data.schema import Schema
-from gmm.detection.transforms import Transforms
+from gmm.detection.summaries import Summary
 
 PlotKind = Literal["trace", "criterion", "feature", "boundary", "density"]
 
@@ -36,13 +35,18 @@ class Feature:
 
     @property
     def is_continuous(self) -> bool:
-        return not self.levels and len(self.detector.summaries[self.position].values) > 1
+        return not self.levels and len(self.summary.values) > 1
 
     @property
     def role(self) -> str:
         if self.levels:
             return f"category with {len(self.levels):,} levels"
         return "number, on a log-like scale" if self.is_transformed else "number"
+
+    @property
+    def summary(self) -> Summary:
+        """Of what the mixture models: the cells, less what their context explains."""
+        return getattr(self.detector, "residuals", self.detector.summaries)[self.position]  # type: ignore[no-any-return]
 
     @property
     def missing(self) -> float:
@@ -74,10 +78,9 @@ class Feature:
 
     def forward(self, values: Floats | list[float]) -> Floats:
         """From the data's units to the mixture's."""
-        known = self.detector.transforms.by_feature
-        own = {self.name: known[self.name]} if self.is_transformed else {}
-        column = np.array(values, np.float64)[:, None]
-        return Transforms(Schema((self.name,)), own).forward(column)[0][:, 0]
+        rows = np.full((len(values), len(self.detector.features)), np.nan)
+        rows[:, self.position] = values
+        return self.detector.transforms.forward(rows)[0][:, self.position]
 
     def backward(self, values: Floats) -> Floats:
         return self.detector.transforms.backward(values, np.array(self.position))

@@ -18,18 +18,22 @@ def draw(axes: Axes, pair: list[Feature]) -> None:
     if not pair:
         raise InvalidError("this model has fewer than two numeric features that vary")
     detector, plane = pair[0].detector, _marginal(pair)
-    level, name = detector.threshold, "anomaly boundary"
-    if len(detector.features) > 2:  # the threshold is a density in more dimensions than these
-        draws = plane.score(plane.sample(_DRAWS, seed=0)[0]).log_density
-        level = float(np.quantile(draws, detector.false_alarm_rate))
-        name = f"boundary in this plane ({percent(detector.false_alarm_rate)} outside)"
-
+    rate = detector.false_alarm_rate
+    level = float(np.quantile(plane.score(plane.sample(_DRAWS, seed=0)[0]).log_density, rate))
     # Every component is in view out to where it alone would reach the level, and a little more.
     depth = plane.score(plane.means).log_density.max() - level
-    reach = float(np.sqrt(2 * np.clip(depth, 3, 100)) + 0.6)
+    reach = float(np.sqrt(2 * np.clip(depth, 3, 100)) + 1)
     x, y = np.meshgrid(*(np.linspace(*feature.span(reach), _GRID) for feature in pair))
-    heights = plane.score(np.column_stack([x.ravel(), y.ravel()])).log_density.reshape(x.shape)
-    heights = (heights - level).clip(-50, 50)
+
+    if len(detector.schema.features) == 2:  # a point of the plane is a whole row, and has a flag
+        rows = np.empty((x.size, 2))
+        for feature, cells in zip(pair, (x, y), strict=True):
+            rows[:, feature.position] = feature.backward(cells.ravel())
+        heights, name = np.log(detector.score(rows).p_value / rate), "anomaly boundary"
+    else:
+        heights = plane.score(np.column_stack([x.ravel(), y.ravel()])).log_density - level
+        name = f"boundary in this plane ({percent(rate)} outside)"
+    heights = heights.reshape(x.shape).clip(-50, 50)
     axes.contourf(x, y, heights, [-51, 0], colors=ALARM, alpha=0.05)
     axes.contour(x, y, heights, [0], colors=ALARM, linewidths=1.2, linestyles="--")
     axes.plot([], [], "--", color=ALARM, linewidth=1.2, label=name)

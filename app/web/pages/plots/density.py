@@ -1,4 +1,4 @@
-"""The log-densities of held-out rows, read back from the calibration curve, and the threshold."""
+"""The log-densities of rows drawn from the model, and which of them are flagged."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,23 +8,23 @@ import gmm
 from app.usecases.wording import number, percent
 from app.web.pages.plots.style import ALARM, DATA
 
+_MOST_DRAWS, _MOST_CELLS, _BINS = 20_000, 1_000_000, 50
+_TAIL = 0.001  # the outer bars take this share each, or a far draw would squeeze all the others
+
 
 def draw(axes: Axes, detector: gmm.Detector) -> None:
-    curve, threshold = detector.calibration.curves[0], detector.threshold
-    top = -curve.surprises[0]
-    reach = max(top - threshold, 1e-3)
-    bins = int(np.clip(2 * detector.calibration.n_units**0.4, 8, 40))
-    # One edge lies on the threshold, so that each bar is wholly flagged or not.
-    steps = np.arange(-(bins // 3), bins + 1)
-    edges = threshold + reach / bins * steps
-    at_or_below = curve.p_values(edges)  # which is what a p-value is
-    at_or_below[0], at_or_below[-1] = 0, 1  # the outer bars take the tails
-    shares = np.diff(at_or_below)
+    n_draws = min(_MOST_DRAWS, _MOST_CELLS // len(detector.features))
+    scores = detector.score(detector.sample(n_draws, seed=0)[0])
+    heights = scores.log_density.clip(*np.quantile(scores.log_density, [_TAIL, 1 - _TAIL]))
+    counts, edges = np.histogram(heights, _BINS)
+    flagged = np.histogram(heights[scores.is_anomaly], edges)[0]
 
-    axes.stairs(shares, edges, fill=True, color=DATA, label="held-out rows")
-    axes.stairs(shares * (steps[:-1] < 0), edges, fill=True, color=ALARM, label="flagged")
-    name = f"threshold {number(threshold)} ({percent(detector.false_alarm_rate)})"
-    axes.axvline(threshold, color=ALARM, linestyle="--", linewidth=1.2, label=name)
-    units = " (after transforms)" if detector.transforms.by_feature else ""
-    axes.set(xlabel=f"Log-density{units}", ylabel="Share of rows")
+    axes.stairs(counts / n_draws, edges, fill=True, color=DATA, label="drawn rows")
+    name = f"flagged at a rate of {percent(detector.false_alarm_rate)}"
+    axes.stairs(flagged / n_draws, edges, fill=True, color=ALARM, label=name)
+    # After a transform, the threshold is not on this scale.
+    limit = detector.threshold
+    if limit is not None and np.array_equal(scores.is_anomaly, scores.log_density <= limit):
+        axes.axvline(limit, color=ALARM, linestyle="--", label=f"threshold {number(limit)}")
+    axes.set(xlabel="Log-density", ylabel="Share of rows")
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -27,7 +27,7 @@ def _densities(axes: Axes, feature: Feature) -> None:
     detector, (edges, masses) = feature.detector, _histogram(feature)
     weights, widths = detector.mixture.weights, np.diff(edges)
     heaviest = np.argsort(-weights)[:_MOST_COMPONENTS]
-    is_alone = len(detector.features) == 1  # then the plot also shows where flags begin
+    is_alone = len(detector.schema.features) == 1  # then the plot shows where flags begin
     low, high = feature.span(4 if is_alone else 3)
     margin = (edges[-1] - edges[0]) * (1 if is_alone else 0.2)
     low = np.clip(low, edges[0] - margin, edges[0])
@@ -57,7 +57,7 @@ def _densities(axes: Axes, feature: Feature) -> None:
 
 def _histogram(feature: Feature) -> tuple[Floats, Floats]:
     """Edges in the mixture's units, and the share of rows between them."""
-    summary = feature.detector.summaries[feature.position]
+    summary = feature.summary
     edges, masses = feature.forward(summary.edges), np.array(summary.masses)
     low, high = feature.span(4)
     if not feature.is_transformed and edges[-1] - edges[0] < 3 * (high - low):

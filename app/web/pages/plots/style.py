@@ -11,7 +11,7 @@ from app.web.pages.outline import Feature
 
 INK, MUTED, DATA, ALARM = "#1c2430", "#5d6879", "#d5dbe4", "#c8322b"
 # The stylesheet's .c0 to .c7, which mark the components in tables.
-_COLOURS = ("#2563c9", "#e08a1e", "#1f9d77", "#8b5cc7", "#d1589b", "#2aa5c7", "#8a9a2b", "#9a6a4a")
+COLOURS = ("#2563c9", "#e08a1e", "#1f9d77", "#8b5cc7", "#d1589b", "#2aa5c7", "#8a9a2b", "#9a6a4a")
 
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a name such as $x^$ is text
@@ -33,7 +33,7 @@ SETTINGS: dict[Any, Any] = {
 
 
 def colour(component: int) -> str:
-    return _COLOURS[component % len(_COLOURS)]
+    return COLOURS[component % len(COLOURS)]
 
 
 def text(name: str, most: int = 40) -> str:

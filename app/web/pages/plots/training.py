@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from app.web.pages.plots.style import INK, colour
+from app.web.pages.plots.style import COLOURS, INK, colour
 from gmm.detection.report import Report
 
 _CRITERIA = {
@@ -32,7 +32,8 @@ def criterion(axes: Axes, report: Report) -> None:
     for i, structure in enumerate(sorted({c.covariance_type for c in candidates})):
         own = [c for c in candidates if c.covariance_type == structure]
         sizes, values = [c.n_components for c in own], [c.value for c in own]
-        axes.plot(sizes, values, "o-", color=colour(i), ms=4, label=structure)
+        style = "o-" if i < len(COLOURS) else "s--"
+        axes.plot(sizes, values, style, color=colour(i), ms=4, label=structure)
     for best in filter(lambda candidate: candidate.chosen, candidates):
         axes.plot(best.n_components, best.value, "o", ms=11, mfc="none", mec=INK, label="chosen")
     axes.set(xlabel="Components", ylabel=_CRITERIA[report.criterion])
