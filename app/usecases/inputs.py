@@ -41,10 +41,13 @@ class Input:
 
     @property
     def is_list(self) -> bool:
-        return list in self._accepted
+        """Whether commas part its items."""
+        return list in self._accepted and str not in self._accepted
 
     def read(self, text: str) -> str:
         """`text` as a query would say it: 1% is 0.01, and a=b,c=d is a mapping."""
+        if self.is_list and not text.startswith("["):
+            text = ",".join(filter(None, map(str.strip, text.split(","))))
         if float in self._accepted:
             return _PERCENTAGE.sub(lambda found: str(Decimal(found[1]) / 100), text)
         if dict in self._accepted and _FIRST_PAIR.match(text):
@@ -66,8 +69,10 @@ def _flatten(annotation: Any) -> Iterator[Any]:
         yield from parts
     elif origin is dict:
         yield dict
+    elif origin is list:
+        yield list
+        yield from (item for item in _flatten(parts[0]) if item is not str)
     elif origin:
-        yield from [list] * (origin is list)
         for part in parts[:1] if origin is Annotated else parts:
             yield from _flatten(part)
     elif annotation is not type(None):

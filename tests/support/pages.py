@@ -1,5 +1,7 @@
 """What a person does on the pages."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.support.data import DATA
@@ -39,9 +41,18 @@ def train(page, name, content, action="Train", **entries):
     submit(page, action, content, name=name, **entries)
 
 
+def skip_plots(page):
+    """Drawing them would take most of the tests' time."""
+    page.route(re.compile(r"\.svg"), lambda route: route.abort())
+    return page
+
+
 def drawn_plots(page):
-    page.wait_for_load_state()
-    return page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
+    page.unroute_all()
+    page.reload()
+    count = page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
+    skip_plots(page)
+    return count
 
 
 def fits_the_screen(locator):

@@ -67,9 +67,9 @@ class Submission:
         file = self.file or io.BytesIO(self.scratch.read(kept, "rows"))
         self.file = None
         if _NO_TABLE.fullmatch(kind := mimetypes.guess_type(self.entries.filename)[0] or ""):
-            raise InvalidError(f"This file is no table, but {kind}. Choose a file of rows.")
+            raise InvalidError(f"this is no table, but a file of the type {kind}")
         if not file.seek(0, io.SEEK_END):
-            raise InvalidError("This file is empty. Choose a file of rows.")
+            raise InvalidError("the file is empty")
         file.seek(0)
         self.file, self.entries.kept = file, kept
         return file

@@ -12,6 +12,8 @@ def parse(*typed):
 def test_shares_and_mappings_are_read_as_people_type_them():
     assert parse(("false_alarm_rate", "0.7 %")) == {"false_alarm_rate": 0.007}
     assert parse(("ignore", "5%,a=b")) == {"ignore": ["5%", "a=b"]}
+    assert parse(("covariance_type", "full, tied,")) == {"covariance_type": ["full", "tied"]}
+    assert parse(("source", "May, June.csv")) == {"source": "May, June.csv"}
     found = parse(("transform", "wait min=log, b=none"), ("transform", "c=log"))
     assert found == {"transform": {"wait min": "log", "b": "none", "c": "log"}}
 

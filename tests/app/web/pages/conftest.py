@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.backends import lacking
+from tests.support.pages import skip_plots
 from tests.support.server import Server
 
 OFFLINE = [
@@ -58,4 +59,4 @@ def open_tab(browser):
 
 @pytest.fixture
 def page(open_tab, site):
-    return open_tab(site.url)
+    return skip_plots(open_tab(site.url))

@@ -13,7 +13,16 @@ from app.usecases.orders import TrainOptions
 from tests.support.backends import S3, PostgreSQL
 from tests.support.data import FAITHFUL_FEATURES, faithful, two_blobs
 from tests.support.jobs import ENDLESS, versions
-from tests.support.pages import FAITHFUL, PHONE, button, drawn_plots, fits_the_screen, submit, train
+from tests.support.pages import (
+    FAITHFUL,
+    PHONE,
+    button,
+    drawn_plots,
+    fits_the_screen,
+    skip_plots,
+    submit,
+    train,
+)
 from tests.support.proxy import prefixing_proxy
 from tests.support.server import UVICORN
 
@@ -275,7 +284,7 @@ def test_the_pages_work_over_postgresql_and_s3_behind_a_prefix(open_tab, start_s
             **bucket.environment,
         )
         with prefixing_proxy(server, "/tools/gmm") as url:
-            page = open_tab(url)
+            page = skip_plots(open_tab(url))
             train(page, "far", FAITHFUL, "Preview columns", n_components="2")
             submit(page, "Train")
             page.goto("models/far")
