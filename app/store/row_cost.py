@@ -27,7 +27,7 @@ class RowCost:
         self.score_bytes = 8 * (n_components + 6) + width
         self.scratch_bytes = 8 * (4 * width + 4 * k)
         self._complete = k * (_COMPONENT + _MULTIPLY_ADD * width**2)
-        self._worst = self._complete + float(self._of_gaps(np.array(width / 2)))
+        self._worst = self._complete + float(self._of_gaps(np.array(2 * width / 3)))
 
     def seconds(self, points: Floats) -> float:
         """To score `points`."""
@@ -44,7 +44,7 @@ class RowCost:
         return n_reasons * _REASON_BYTES, seconds
 
     def _of_gaps(self, n_missing: Floats) -> Floats:
-        smaller = np.minimum(n_missing, self._width - n_missing).astype(float)
+        smaller = np.minimum(n_missing, 2 * (self._width - n_missing)).astype(float)
         multiply_adds = smaller**3 / 2 + smaller * self._width
         seconds: Floats = _GAP_ROW + self._components * _GAP_MULTIPLY_ADD * multiply_adds
         return seconds

@@ -96,8 +96,8 @@ def invert(precisions: Floats, k: int, columns: Integers, first: int, m: int, c:
 
 @inner
 def is_sparse(m: int, d: int, precisions: Floats) -> bool:
-    """Whether Σ is the cheaper way: o³ + m o² < m³."""
-    return len(precisions) > 1 and 4 * (d - m) < 3 * m
+    """Whether Σ is the cheaper way, which it is from about two thirds missing."""
+    return len(precisions) > 1 and 2 * (d - m) < m
 
 
 @inner
