@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 
-IMPORT_SECONDS = 0.3  # of a large library, such as Polars
+IMPORT_SECONDS = 0.3  # of a large library, such as PyArrow
 
 meter: ContextVar[Callable[[int, float], None] | None] = ContextVar("meter", default=None)
 

@@ -42,5 +42,5 @@ def tune() -> None:
     mallopt(_M_ARENA_MAX, 1)
     mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
     mallopt(_M_TRIM_THRESHOLD, 8 * 2**20)
-    # Polars has its own allocator, which otherwise frees pages only while it is in use.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true")
+    # PyArrow's own allocator would keep what a batch freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

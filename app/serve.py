@@ -10,8 +10,7 @@ from contextlib import suppress
 import uvicorn
 from pydantic import ValidationError
 
-import gmm
-from app import logs
+from app import kernels, logs
 from app.counters import family_folder
 from app.settings import Settings
 from app.web.access import is_loopback
@@ -26,7 +25,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     os.environ["GMM_MEMORY_BYTES"] = str(settings.worker_bytes(workers))
     _allow_many_connections()
     if workers > 1:
-        gmm.warm_up()  # compile once, for the workers to load from disk
+        kernels.warm_up()  # compile once, for the workers to load from disk
     try:
         uvicorn.run(
             "app.main:app",

@@ -48,7 +48,7 @@ class JobManager:
         for runner in self._runners:
             runner.join(STOP_SECONDS)
 
-    def spool(self, name: str = "") -> AbstractContextManager[Path]:
+    def spool(self, name: str) -> AbstractContextManager[Path]:
         """An empty file to write a request's body to, and then to `submit` for the model `name`."""
         self._queue.check_room(name)
         return self._store.files.draft()

@@ -13,7 +13,7 @@ from time import monotonic
 import sqlalchemy as sa
 
 import gmm
-from app import logs, tables
+from app import kernels, logs, tables
 from app.errors import ConflictError, InvalidError, ServiceError, UnavailableError
 from app.jobs.task import Task, upload_key
 from app.settings import Settings
@@ -99,7 +99,7 @@ def main() -> None:
     settings: Settings = parent.recv()
     logs.configure(settings.log_level)
     gmm.set_threads(settings.threads)
-    gmm.warm_up()
+    kernels.warm_up()
     store = Store(settings)
     while True:
         if claim := parent.recv():  # None has called off the job before

@@ -30,7 +30,7 @@ class Store:
         self.database = _open_database(settings)
         self.catalogue = Catalogue(self.database)
         self.files = open_files(settings.models_dir)
-        self.model_files = self.shelf = ModelFiles(self.files)
+        self.model_files = ModelFiles(self.files)
 
     def close(self) -> None:
         self.database.close()

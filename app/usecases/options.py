@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from app.tables import OnError
 from gmm.detection.options import FalseAlarmRate
 from gmm.options import StrictModel
 
@@ -33,7 +34,7 @@ class ScoreOptions(StrictModel):
         description='Rank each row\'s features by surprise. "flagged": only those of flagged rows.',
     )
     top: PositiveInt | None = Field(default=None, description="Most reasons a row. Default: all.")
-    on_error: Literal["refuse", "flag"] = Field(
+    on_error: OnError = Field(
         default="refuse",
         description='"flag": a bad cell flags its row, and the output `error` says why.',
     )
@@ -44,10 +45,6 @@ class ScoreOptions(StrictModel):
     @cached_property
     def explains(self) -> bool:
         return bool(self.explain) or "explanation" in (self.outputs or ())
-
-    @cached_property
-    def lists_errors(self) -> bool:
-        return self.on_error == "flag" or "error" in (self.outputs or ())
 
 
 DEFAULT_OPTIONS = ScoreOptions()

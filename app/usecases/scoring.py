@@ -15,8 +15,6 @@ from app.store.registry import Loaded
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
 from gmm.arrays import Flags, Floats
 
-__all__ = ["Columns", "ScoreOptions", "Scorer", "admit", "check_batch"]
-
 T = TypeVar("T")
 Columns = dict[str, Any]  # by name, an array or a list with one entry a row
 
@@ -34,7 +32,7 @@ class Scorer:
     def answer(
         self,
         model: Loaded,
-        batch: tables.Rows,
+        batch: tables.Batch,
         options: ScoreOptions,
         write: Callable[[Columns], T],
     ) -> T:
@@ -43,16 +41,13 @@ class Scorer:
         if options.explains and options.explain != "flagged":
             self._check_explained(model, len(points))
         scores = self.scores(model, points, rate)
-        columns = scores if batch.ids is None else {"id": batch.ids, **scores}
+        columns = batch.annotate(scores)
         if options is not DEFAULT_OPTIONS:
             columns = self._as_asked(model, points, columns, options)
         answer = write(columns)
         rate = rate or model.detector.false_alarm_rate
         self.metrics.count_scores(model.name, points, scores["p_value"], rate, model.version)
         return answer
-
-    def score(self, model: Loaded, points: Floats, options: ScoreOptions) -> Columns:
-        return self.answer(model, tables.Rows(points), options, dict)
 
     def scores(self, model: Loaded, points: Floats, rate: float | None = None) -> Columns:
         """Every score of each of `points`, which are rows in the model's schema."""
@@ -88,6 +83,8 @@ class Scorer:
         if "pooled" in asked and "pooled" not in scores:
             raise InvalidError("outputs: only a model with an entity_column has 'pooled'")
         columns = {name: scores[name] for name in scores if name in asked or name in _UNASKED}
+        if "error" in asked:
+            columns.setdefault("error", [None] * len(points))
         if options.explain == "flagged":
             flagged = scores["is_anomaly"]
             columns["explanation"] = self._explain_only(model, points, flagged, options.top)

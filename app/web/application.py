@@ -12,7 +12,7 @@ from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi_offline import FastAPIOffline
 from starlette.types import Receive, Scope, Send
 
-import gmm
+from app import kernels
 from app.counters import Counters, family_folder
 from app.metrics import Metrics
 from app.service import Service
@@ -25,13 +25,14 @@ from app.web.fast_path import FastPath
 from app.web.inference import infer, metadata
 from app.web.limits import Limits
 from app.web.observe import Observe
-from app.web.rest import analysis, health, jobs, models, scoring
+from app.web.rest import analysis, evaluation, health, jobs, models, scoring
 
 _DIRECT = [scoring.router, infer.router]
 _ROUTERS = [
     jobs.router,
     *_DIRECT,
     analysis.router,
+    evaluation.router,
     models.router,
     metadata.router,
     health.router,
@@ -48,7 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Context]]:
-        gmm.warm_up()
+        kernels.warm_up()
         # In a thread, so that requests cut short by a shutdown can still send their answers.
         async with contextmanager_in_threadpool(Service(settings)) as service:
             gc.freeze()  # or each full collection walks all that is imported, while requests wait
@@ -59,7 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Fit Gaussian mixtures and serve calibrated anomaly scores.",
         version=version("gmm-service"),
         lifespan=lifespan,
-        exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], problems.answer),
+        exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], pages.answer),
         generate_unique_id_function=lambda route: route.name,
         telemetry={"auto_configure": traced, "tracing": traced, "metrics": traced, "logs": traced},
         redoc_url=None,

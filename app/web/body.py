@@ -38,7 +38,7 @@ class RequestBody:
         return document
 
     def options(self) -> dict[str, Any]:
-        return self.query | self.document()
+        return tables.without_nulls(self.query) | tables.without_nulls(self.document())
 
 
 async def receive(request: Request, limits: tables.Limits) -> RequestBody:

@@ -1,10 +1,8 @@
 """What a route needs of the running service."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-from anyio import to_thread
 from fastapi import Depends
 from starlette.requests import Request
 
@@ -15,8 +13,6 @@ from app.usecases.analysis import Analyst
 from app.usecases.scoring import Scorer
 from app.web.budget import UNCOUNTED_BYTES, Budget
 from app.web.plane import DataPlane
-
-T = TypeVar("T")
 
 
 class Context:
@@ -30,10 +26,6 @@ class Context:
         self.scorer = Scorer(settings, metrics)
         self.analyst = Analyst(settings)
         self.document_limits = replace(settings.limits, max_bytes=UNCOUNTED_BYTES)
-        self.model, self.batch_limits = self.plane.model, self.plane.batch_limits
-
-    async def compute(self, work: Callable[[], T]) -> T:
-        return await to_thread.run_sync(work)
 
 
 async def _context(request: Request) -> Context:

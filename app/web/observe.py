@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.logs import request_id
 from app.metrics import Metrics
-from app.web import problems
+from app.web import pages, problems
 from app.web.access import HEALTH_PATHS
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Observe:
             if not isinstance(error, problems.EXPECTED):
                 logger.exception("Request failed")
             if not status:
-                response = await problems.answer(Request(scope), error)
+                response = await pages.answer(Request(scope), error)
                 await response(scope, receive, send_with_id)
         self._record(scope, status, perf_counter() - started)
 

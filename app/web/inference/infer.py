@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from starlette.requests import Request
 
-import gmm
 from app import tables
+from app.costs import spend
 from app.errors import InvalidError
 from app.store.registry import Loaded
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
@@ -24,11 +24,11 @@ from app.web.fast_path import Reply
 from app.web.inference import tensors
 from app.web.inference.schemas import InferParameters, InferRequest, InferResponse
 from app.web.parameters import Name, Version
-from gmm.data.schema import fold
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 
 _JSON_LENGTH = b"inference-header-content-length"
+_TEXT_BYTES = 200  # of a reason
 _NO_PARAMETERS = InferParameters()
 _OPTIONS = frozenset(ScoreOptions.model_fields)
 _EXAMPLE = {"name": "points", "datatype": "FP64", "shape": [2, 2], "data": [3.6, 79, 1.8, 95]}
@@ -47,7 +47,7 @@ async def infer(request: Request, name: Name) -> Reply:
     def answer(model: Loaded, body: RequestBody) -> Reply:
         message, arrays = _read(body)
         options = _options(message, body.query)
-        batch = tables.Rows(_points(arrays, model.detector.schema))
+        batch = tables.from_tensors(arrays, model.detector.schema, options.on_error)
         return context.scorer.answer(model, batch, options, partial(_reply, message, model))
 
     return await context.plane.answer(request, name, answer, inline=True)
@@ -66,22 +66,13 @@ def _read(body: RequestBody) -> tuple[InferRequest, dict[str, NDArray[Any]]]:
     if not (declared.isdigit() and len(declared) < 20):
         raise InvalidError("Inference-Header-Content-Length must be a number of bytes.")
     length = int(declared) or len(data)
+    if length < len(data):
+        spend(length)
     try:
-        message = InferRequest.model_validate(tables.loads(data[:length]))
+        message = InferRequest.model_validate(tables.loads(data[:length], arrays_under="data"))
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
     return message, tensors.decode(message.inputs, memoryview(data)[length:])
-
-
-def _points(arrays: dict[str, NDArray[Any]], schema: gmm.Schema) -> NDArray[np.float64]:
-    if len(arrays) == 1:
-        [(name, array)] = arrays.items()
-        if array.shape[1:] not in ((), (1,)) or fold(name) not in map(fold, schema.features):
-            return tables.from_matrix(array, schema)
-    for name, array in arrays.items():
-        if array.shape[1:] not in ((), (1,)):
-            raise InvalidError(f"Input {name!r} is one of several, so it must be one column.")
-    return tables.from_columns({name: array.ravel() for name, array in arrays.items()}, schema)
 
 
 def _options(message: InferRequest, query: dict[str, Any]) -> ScoreOptions:
@@ -95,9 +86,11 @@ def _options(message: InferRequest, query: dict[str, Any]) -> ScoreOptions:
 
 
 def _reply(message: InferRequest, model: Loaded, columns: Columns) -> Reply:
-    if "explanation" in columns:
-        texts = [orjson.dumps(reasons).decode() for reasons in columns["explanation"]]
-        columns["explanation"] = np.array(texts, object)
+    if explanation := columns.get("explanation"):
+        spend(_TEXT_BYTES * sum(map(len, explanation)) + 80 * len(explanation))
+        columns["explanation"] = np.array([orjson.dumps(x).decode() for x in explanation], object)
+    if "error" in columns:  # a tensor has no null
+        columns["error"] = np.array([text or "" for text in columns["error"]], object)
     by_default = (message.parameters or _NO_PARAMETERS).binary_data_output
     as_binary: dict[str, bool] = {}  # in the order in which the outputs were asked for
     for output in message.outputs or ():
@@ -110,7 +103,7 @@ def _reply(message: InferRequest, model: Loaded, columns: Columns) -> Reply:
     about = {"model_name": model.name, "model_version": str(model.version)}
     if message.id is not None:
         about["id"] = message.id
-    head = orjson.dumps({**about, "outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
+    head = b'%s,"outputs":[%s]}' % (orjson.dumps(about)[:-1], b",".join(outputs))
     if not any(as_binary.values()):
         return Reply(head, tables.JSON)
     body = b"".join([head, *data])

@@ -2,8 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, SkipValidation
 
+from app.tables import OnError
 from app.usecases.options import Output
 from gmm.detection.options import FalseAlarmRate
 
@@ -17,7 +18,10 @@ class Input(BaseModel):
     datatype: str
     shape: list[NonNegativeInt] = Field(min_length=1, max_length=2)
     parameters: InputParameters | None = None
-    data: list[Any] | None = Field(default=None, description="Flat or nested, row by row.")
+    # `tables.loads` gives long lists of numbers as arrays.
+    data: SkipValidation[list[Any] | None] = Field(
+        default=None, description="Flat or nested, row by row."
+    )
 
 
 class OutputParameters(BaseModel):
@@ -36,7 +40,7 @@ class InferParameters(BaseModel):
     false_alarm_rate: FalseAlarmRate | None = None
     explain: bool | Literal["flagged"] | None = None
     top: PositiveInt | None = None
-    on_error: Literal["refuse", "flag"] | None = None
+    on_error: OnError | None = None
 
 
 class InferRequest(BaseModel):

@@ -5,8 +5,11 @@ import struct
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
+from app import tables
+from app.costs import spend
 from app.errors import InvalidError
 from app.web.inference.schemas import Input
 
@@ -19,6 +22,8 @@ _DTYPES = {
 }
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _LENGTH = struct.Struct("<I")
+_NUMBERS = frozenset([int, float])
+_TEXT_BYTES, _TEXT_SECONDS = 100, 5e-7  # that a string costs beside its characters
 
 
 def decode(inputs: list[Input], binary: memoryview) -> dict[str, NDArray[Any]]:
@@ -39,42 +44,50 @@ def decode(inputs: list[Input], binary: memoryview) -> dict[str, NDArray[Any]]:
             if values.size != math.prod(tensor.shape) or nested_otherwise:
                 raise ValueError(f"data shaped {list(values.shape)} do not fill {tensor.shape}")
             arrays[tensor.name] = values.reshape(tensor.shape)
-        except (ValueError, TypeError, OverflowError, struct.error) as error:
+        except (ValueError, TypeError, OverflowError, RuntimeError, struct.error) as error:
             raise InvalidError(f"Input {tensor.name!r} cannot be read: {error}.") from None
     if len(binary):
         raise InvalidError(f"The last {len(binary)} bytes of the body belong to no input.")
     return arrays
 
 
-def encode(name: str, array: NDArray[Any], as_binary: bool) -> tuple[dict[str, Any], bytes]:
-    """An output's JSON part and its binary part."""
-    tensor: dict[str, Any] = {
-        "name": name,
-        "datatype": _DATATYPES[array.dtype],
-        "shape": array.shape,
-    }
+def encode(name: str, array: NDArray[Any], as_binary: bool) -> tuple[bytes, bytes]:
+    """An output's JSON and its binary part."""
+    tensor = {"name": name, "datatype": _DATATYPES[array.dtype], "shape": array.shape}
     is_text = array.dtype == object
     if not as_binary:
-        return tensor | {"data": array.tolist() if is_text else array.ravel()}, b""
+        values = array.tolist() if is_text else array.ravel()
+        return tables.write(tables.JSON, tensor, {"data": values}), b""
     if is_text:
+        spend(3 * sum(map(len, array)) + _TEXT_BYTES * len(array), _TEXT_SECONDS * len(array))
         data = b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, array))
     else:
+        spend(2 * array.nbytes, 1e-9 * array.nbytes)
         data = array.tobytes()
-    return tensor | {"parameters": {"binary_data_size": len(data)}}, data
+    return orjson.dumps(tensor | {"parameters": {"binary_data_size": len(data)}}), data
 
 
 def _from_json(tensor: Input) -> NDArray[Any]:
-    if tensor.data is None:
-        raise ValueError("it has neither data nor a binary_data_size")
-    # Numbers are read as they are written, not rounded to the declared type. null becomes NaN.
-    return np.array(tensor.data, object if tensor.datatype in ("BYTES", "BOOL") else np.float64)
+    """Numbers are read as they are written, not rounded to the declared type."""
+    if isinstance(tensor.data, np.ndarray):
+        return tensor.data
+    if not isinstance(tensor.data, list):
+        raise ValueError("it has neither a list of data nor a binary_data_size")
+    cells = np.array(tensor.data, object)
+    # Anything but plain numbers is left for `tables` to judge, by row and column.
+    is_plain = tensor.datatype.startswith("FP") and _NUMBERS.issuperset(map(type, cells.flat))
+    return cells.astype(np.float64) if is_plain else cells
 
 
 def _from_binary(tensor: Input, data: memoryview) -> NDArray[Any]:
     if tensor.datatype != "BYTES":
         return np.frombuffer(data, _DTYPES[tensor.datatype])
-    texts, end = [], 0
+    spend(4 * len(data))
+    texts, end = list[str](), 0
     while end < len(data):
+        if len(texts) % 1000 == 0:
+            count = min(1000, (len(data) - end) // _LENGTH.size)
+            spend(_TEXT_BYTES * count, _TEXT_SECONDS * count)
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(data, end)[0]
         texts.append(str(data[start:end], "utf-8"))

@@ -14,8 +14,10 @@ from app.usecases.scoring import Columns
 from app.web import openapi
 from app.web.body import RequestBody, receive
 from app.web.context import Current
+from app.web.fast_path import Reply
 from app.web.parameters import Ref
 from app.web.rest import examples, schemas
+from app.web.rest.replies import reply
 from gmm.options import StrictModel
 
 router = APIRouter(prefix="/v1/models/{ref}", tags=["Analysis"])
@@ -33,9 +35,10 @@ async def impute(request: Request, ref: Ref, context: Current) -> Response:
     def answer(model: Loaded, body: RequestBody) -> Response:
         upload = body.upload()
         StrictModel.parse(upload.options)  # there are none, so any is a mistake
-        rows = upload.rows(model.detector.schema)
-        ids = {} if rows.ids is None else {"id": rows.ids}
-        return _points(body, model, ids | context.analyst.impute(model, rows.points), rows)
+        batch = upload.rows(model.detector.schema)
+        return _points(
+            body, model, batch.annotate(context.analyst.impute(model, batch.points)), batch
+        )
 
     return await context.plane.answer(request, ref, answer)
 
@@ -66,10 +69,10 @@ async def drift(request: Request, ref: Ref, context: Current) -> Response:
     def answer(model: Loaded, body: RequestBody) -> Response:
         upload = body.upload()
         options = DriftOptions.parse(upload.options)
-        rows = upload.rows(model.detector.schema)
-        if rows.sample_weight is not None:
+        batch = upload.rows(model.detector.schema)
+        if batch.sample_weight is not None:
             raise InvalidError("Drift counts each row once: leave out the weights.")
-        return _report(model, context.analyst.drift(model, rows.points, options))
+        return _report(model, context.analyst.drift(model, batch.points, options), batch)
 
     return await context.plane.answer(request, ref, answer)
 
@@ -87,23 +90,20 @@ async def compare(request: Request, ref: Ref, context: Current) -> Response:
     def answer(model: Loaded, body: RequestBody) -> Response:
         upload = body.upload()
         other = context.service.registry.load(CompareOptions.parse(upload.options).other)
-        points = upload.rows(model.detector.schema).points if upload.has_rows else None
-        return _report(model, context.analyst.compare(model, other, points))
+        batch = upload.rows(model.detector.schema) if upload.has_rows else None
+        points = batch.points if batch else None
+        return _report(model, context.analyst.compare(model, other, points), batch)
 
     return await context.plane.answer(request, ref, answer)
 
 
 def _points(
-    body: RequestBody, model: Loaded, columns: Columns, sent: tables.Rows | None = None
-) -> Response:
-    media_type = body.result_type()
-    about = {"model": model.name, "version": model.version}
-    data = tables.write_points(
-        media_type, about, model.detector.schema, columns, sent.columns if sent else ()
-    )
-    return Response(data, media_type=media_type)
+    body: RequestBody, model: Loaded, columns: Columns, batch: tables.Batch | None = None
+) -> Reply:
+    skipped, sent = (batch.skipped, batch.sent) if batch else ((), None)
+    schema = model.detector.schema
+    return reply(body.result_type(), model, skipped, tables.write_points, schema, columns, sent)
 
 
-def _report(model: Loaded, report: dict[str, Any]) -> Response:
-    body = tables.write(tables.JSON, {"model": model.name, "version": model.version}, report)
-    return Response(body, media_type=tables.JSON)
+def _report(model: Loaded, report: dict[str, Any], batch: tables.Batch | None) -> Reply:
+    return reply(tables.JSON, model, batch.skipped if batch else (), tables.write, report)

@@ -1,7 +1,8 @@
 """The bodies of the REST API. Those with rows only describe: `tables` reads and writes rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -69,6 +70,12 @@ class Answer(BaseModel):
     version: int = Field(description="The version that answered.")
 
 
+class BatchAnswer(Answer):
+    skipped: list[tables.Skipped] = Field(
+        default=[], description="The file's lines that are no row. If not JSON: `GMM-Skipped`."
+    )
+
+
 class Reason(BaseModel):
     feature: str
     share: float = Field(description="The feature's share of the row's surprise.")
@@ -76,9 +83,12 @@ class Reason(BaseModel):
     expected: float | str = Field(description="Its expected value, given the other features.")
     low: float | None
     high: float | None
+    view: Literal["fine", "coarse"] = Field(
+        description="fine: unlike any training row. coarse: like a rare group of them."
+    )
 
 
-class Scores(Answer):
+class Scores(BatchAnswer):
     """One entry a row, in order. `outputs` leaves fields out."""
 
     id: list[Cell] = Field(default=[], description="The `id_column`, if named.")
@@ -99,7 +109,7 @@ class Points(Answer):
     points: list[list[Cell]]
 
 
-class Imputed(Points):
+class Imputed(Points, BatchAnswer):
     """The rows, with conditional means in their gaps."""
 
     std: list[list[float | None]] = Field(description="0 where observed; null for a category.")
@@ -113,6 +123,7 @@ class Sampled(Points):
 class DriftReport(gmm.Drift):
     model: str
     version: int
+    skipped: Sequence[tables.Skipped] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,3 +131,4 @@ class ComparisonReport(gmm.Comparison):
     model: str
     version: int
     other: Answer
+    skipped: Sequence[tables.Skipped] = ()

@@ -1,18 +1,20 @@
 """POST /v1/models/{ref}/score"""
 
+from functools import partial
+
 from fastapi import APIRouter
 from starlette.requests import Request
 
 from app import tables
 from app.store.registry import Loaded
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
-from app.usecases.scoring import Columns
 from app.web import openapi
 from app.web.body import RequestBody
 from app.web.context import Context
 from app.web.fast_path import Reply
 from app.web.parameters import Ref
 from app.web.rest import examples
+from app.web.rest.replies import reply
 from app.web.rest.schemas import ScoreRequest, Scores
 
 router = APIRouter(tags=["Scoring"])
@@ -33,12 +35,8 @@ async def score(request: Request, ref: Ref) -> Reply:
     def answer(model: Loaded, body: RequestBody) -> Reply:
         media_type, upload = body.result_type(), body.upload()
         options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
-        batch = upload.rows(model.detector.schema)
-        about = {"model": model.name, "version": model.version}
-
-        def write(columns: Columns) -> Reply:
-            return Reply(tables.write(media_type, about, columns), media_type)
-
+        batch = upload.rows(model.detector.schema, options.on_error)
+        write = partial(reply, media_type, model, batch.skipped, tables.write)
         return context.scorer.answer(model, batch, options, write)
 
     return await context.plane.answer(request, ref, answer, inline=True)

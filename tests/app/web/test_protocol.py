@@ -45,7 +45,12 @@ def test_headers_that_never_end_are_cut_off(server):
 def test_a_wish_to_upgrade_is_ignored_however_the_bytes_arrive(server, geyser, rest, piece):
     head = b"POST /v1/models/geyser/score HTTP/1.1\r\nHost: localhost\r\nUpgrade: h2c\r\n"
     data = (
-        head + b"Connection: Upgrade\r\n" + rest + head + b"Connection: Upgrade, close\r\n" + rest
+        head
+        + b"Connection: Upgrade\r\n"
+        + rest
+        + head
+        + b"Connection: Upgrade\r\nConnection: close\r\n"
+        + rest
     )
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
