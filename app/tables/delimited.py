@@ -44,15 +44,14 @@ class CsvTable(ScannedTable):
         super().__init__(array, width, room)
         notes = np.empty((4, room), np.int64)
         marks = ord(dialect.delimiter), ord(self.decimal or ".")
-        n, self.end, self.next_line, blanks = scan.csv_rows(
+        n, self.end, self.next_line, blanks, ordinary = scan.csv_rows(
             array, at, first, *marks, last, self.numbers, self.spans, notes
         )
         limits.check_shape(n, 0)
         check_utf8(data, self.end, line)
         self.keep(slice(n))
         self._notes, self.lines = notes[:, :n], notes[scan.LINE, :n]
-        ordinary = np.equal(self._notes[1:].T, (0, width, scan.NUMBERS)).all()
-        if ordinary and not (skipped or blanks or (whole and self._ends_in_totals(n))):
+        if ordinary and not (skipped or (whole and self._ends_in_totals(n))):
             return
 
         runs = self._notes[: scan.N_CELLS, self._notes[scan.BLANKS_BEFORE] > 0].T

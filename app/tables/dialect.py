@@ -20,9 +20,10 @@ from gmm.errors import DataError
 SAMPLE_BYTES = 2**20
 _LONGEST_HEADER = 2**15  # bytes, for the fast path
 _SAMPLE_LINES = 100
-_SAMPLE_CELLS = 2000
+_SAMPLE_CELLS = 1000
 _FRACTION = re.compile(r'(?<=[;\n"])-?\d++[.,][\d.,]++(?=[;\r\n"])')
 _BRACKET = re.compile(rb"[-,\s]*+[\[(]")
+_ANY_DIGIT = str.maketrans("23456789", "11111111")
 _UNIT = re.compile(r"\[\D.*\]|\(\D.*\)")
 
 
@@ -59,7 +60,6 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
 
     A line that holds all the `expected` names is the header.
     """
-    spend(0, 2e-9 * min(len(data), SAMPLE_BYTES))
     first = data[: data.find(b"\n", 0, _LONGEST_HEADER) + 1]
     plain = options.delimiter in (None, ",") and options.header is not False
     # Under a header with commas, only a quoted cell can hold a decimal comma.
@@ -271,10 +271,12 @@ def _names(cells: list[str], rows: list[list[str]]) -> tuple[str, ...]:
 
 def _find_decimal(cells: list[str], delimiter: str) -> str | None:
     """The mark that most cells allow alone. "1,234" and "1.234" allow both."""
-    if "," not in "".join(cells) and any(list(readings(x)) == ["."] for x in cells):
-        return "."
-    marked = {x: readings(x) for x in cells}
-    votes = Counter(m for x, found in marked.items() for m in found if len(found) == 1 and m in x)
+    shapes = [cell.translate(_ANY_DIGIT) for cell in cells]  # cells of one shape read alike
+    marked = {cell: readings(cell) for cell in dict(zip(shapes, cells, strict=True)).values()}
+    counts, votes = Counter(shapes), Counter[str]()
+    for cell, found in marked.items():
+        if len(found) == 1 and (mark := next(iter(found))) in cell:
+            votes[mark] += counts[cell.translate(_ANY_DIGIT)]
     if votes:
         return max(".,", key=votes.__getitem__)
     if delimiter != ";" or not cells:

@@ -23,7 +23,7 @@ from gmm.data.cells import ABSENT, Opaque
 from gmm.data.table import Column
 from gmm.errors import DataError
 
-SHORT_BYTES = 2048  # below this, Python's objects cost less than setting up a scan
+SHORT_BYTES = 8192  # below this, Python's objects cost less than setting up a scan
 _FEWEST_KEYS = 0.01  # of those that records of this width could have
 _TOKEN = secrets.token_hex(16)  # stands for rows that were cut out
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'

@@ -1,6 +1,6 @@
 """A table's columns matched to a model's, as the matrix that the model takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -70,14 +70,33 @@ def match(
     elif table.broken:
         table.refuse_broken(names)
 
+    def sent(j: int) -> Column:
+        at = positions[j]
+        return columns[at] if at in columns else table.columns({at: names[at]})[0]
+
+    columns: dict[int, Column] = {}
     spend(16 * table.n_rows * len(positions), 4e-9 * table.n_rows * len(positions))
     points = None if options.na_values or schema.na_values else table.plain_numbers(positions)
-    todo = list(range(len(positions)))
+    odd: Collection[int] = range(len(positions))
     if points is not None:
         unread = np.isinf(points)
-        odd = np.flatnonzero(unread.any(axis=0)) if unread.any() else ()
-        todo = [j for j in todo if j in odd or schema.features[j] in schema.converters]
+        odd = set(np.flatnonzero(unread.any(axis=0)).tolist()) if np.count_nonzero(unread) else ()
     special = (options.id_column, options.weight_column, options.group_column, label_column)
+    if points is not None and not (
+        odd or schema.converters or any(special) or sample_weight is not None
+    ):
+        return Batch(
+            points,
+            sent,
+            None,
+            None,
+            None,
+            None,
+            table.skipped,
+            _with_lines(errors, table),
+            table.lines,
+        )
+    todo = [j for j, name in enumerate(schema.features) if j in odd or name in schema.converters]
     id_at, weight_at, group_at, label_at = ([] if x is None else locate(x, names) for x in special)
     exact = (
         [positions[j] for j in todo if schema.features[j] in schema.converters] + id_at + group_at
@@ -103,10 +122,17 @@ def match(
     weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
     groups = columns[group_at[0]].map(to_identifier) if group_at else None
     labels = columns[label_at[0]].map(to_flag) if label_at else None
-    if errors and table.lines is not None:
-        errors = {row: f"line {table.line(row)}, {why}" for row, why in errors.items()}
-    sent = lambda j: columns[positions[j]]  # noqa: E731
-    return Batch(points, sent, ids, weights, groups, labels, table.skipped, errors, table.lines)
+    return Batch(
+        points,
+        sent,
+        ids,
+        weights,
+        groups,
+        labels,
+        table.skipped,
+        _with_lines(errors, table),
+        table.lines,
+    )
 
 
 def charge_conversion(n_cells: int, nbytes: int) -> None:
@@ -139,6 +165,12 @@ def read_weights(columns: list[Column], sample_weight: Any, n_rows: int) -> Floa
     return np.array(weights)
 
 
+def _with_lines(errors: dict[int, str] | None, table: Table) -> dict[int, str] | None:
+    if not errors or table.lines is None:
+        return errors
+    return {row: f"line {table.line(row)}, {why}" for row, why in errors.items()}
+
+
 def _positions(features: tuple[str, ...], names: tuple[str, ...]) -> Sequence[int]:
     return range(len(names)) if names == features else locate(features, names)
 
@@ -149,8 +181,8 @@ def _positional_names(
     if table.names is not None:
         return table.names
     # Training on a file without a header may have left out or moved columns, such as x0.
-    names = default_names(table.width)
-    if not table.bare and set(features) <= set(names) and features != names[: len(features)]:
+    names = () if table.bare else default_names(table.width)
+    if set(features) <= set(names) and features != names[: len(features)]:
         return names
     if table.width == len(features):
         return features

@@ -24,6 +24,7 @@ from gmm.data.texts import Texts
 from gmm.errors import DataError
 
 BATCH_BYTES = 2**25
+_TEXTS = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
 _PERIODS = {"Y-DEC": "Y", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}  # NumPy's units
 
 
@@ -59,50 +60,57 @@ class ParquetTable(Table):
     def batches(
         self, wanted: Mapping[int, str], exact: Collection[int], size: int
     ) -> Iterator[list[Column]]:
-        """As `columns`, for `size` rows at a time."""
+        """As `columns`, for about `size` rows at a time."""
         with _faults():
             fields = {at: self._fields.field(at) for at in wanted}
-            arrays = {at: self._arrays(x, size) for at, x in fields.items() if _is_readable(x)}
-            for start in range(0, max(self.n_rows, 1), size):
-                n = min(size, self.n_rows - start)
-                self.limits.check_bytes(8 * n * len(wanted))
-                spend(16 * n * len(wanted), 1e-8 * n * len(wanted))
-                columns = []
-                for at, name in wanted.items():
-                    array = next(arrays[at], None) if at in arrays and n else None
-                    if at in arrays and n and (array is None or len(array) != n):
-                        raise pa.ArrowInvalid(f"column {name!r} has the wrong number of rows")
-                    columns.append(self._column(name, fields[at], array, n, at in exact))
-                yield columns
+            readable = [at for at, field in fields.items() if _is_readable(field)]
+            self.limits.check_bytes(8 * size * len(wanted))
+            spend(24 * size * len(wanted), (5e-5 + 1e-8 * size) * len(wanted))
+            for n, arrays in self._arrays([fields[at] for at in readable], size):
+                found = dict(zip(readable, arrays, strict=True))
+                yield [
+                    self._column(x, fields[at], found.get(at), n, at in exact)
+                    for at, x in wanted.items()
+                ]
 
-    def _arrays(self, field: Any, size: int) -> Iterator[Any]:
-        """A column in runs of `size` rows. Text is measured before it is written out."""
-        leaf = self._leaves[field.name]
-        chunks = [self.footer.row_group(at).column(leaf) for at in self._groups]
-        sizes = [max(chunk.total_uncompressed_size, 1) for chunk in chunks]
-        self._charge(sum(sizes))
-        # Here each cell may repeat all of the one before, so only a few rows at a time are safe.
-        prefixed = any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks)
-        step = max(1, 8 * BATCH_BYTES // max(sizes)) if prefixed else size
-        coded = _is_text(field.type) and any(chunk.has_dictionary_page for chunk in chunks)
+    def _arrays(self, fields: list[Any], size: int) -> Iterator[tuple[int, list[Any]]]:
+        """Runs of rows, each with its length. Text is measured before it is written out."""
+        if not fields or not self.n_rows:
+            yield self.n_rows, [None] * len(fields)
+            return
+        leaves, coded, step = [self._leaves[field.name] for field in fields], set(), size
+        for group in map(self.footer.row_group, self._groups):
+            chunks = list(map(group.column, leaves))
+            self._charge(
+                sum(max(chunk.total_uncompressed_size, 0) for chunk in chunks), 2e-5 * len(chunks)
+            )
+            for field, chunk in zip(fields, chunks, strict=True):
+                if chunk.physical_type == "BYTE_ARRAY" and "DELTA_BYTE_ARRAY" in chunk.encodings:
+                    # Each cell may repeat all of the one before, so few rows at a time are safe.
+                    step = min(step, 4 * BATCH_BYTES // max(chunk.total_uncompressed_size, 1) + 1)
+                elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                    coded.add(field.name)
         reader = pq.ParquetFile(
             self._file,
             metadata=self.footer,
-            read_dictionary=[field.name] if coded and not prefixed else None,
-            pre_buffer=False,
-            buffer_size=0 if size >= self.n_rows else max(BATCH_BYTES // self.width, 2**16),
+            read_dictionary=coded or None,
+            pre_buffer=size >= self.n_rows,  # few large reads, as long as they fit
+            buffer_size=0 if size >= self.n_rows else max(BATCH_BYTES // len(fields), 2**12),
         ).reader
-        pending, n_pending, n_read = [], 0, 0
-        spend(0, 2e-5 * self.n_rows / step)
-        for batch in reader.iter_batches(min(step, size), self._groups, [leaf], use_threads=False):
-            pending.append(self._written_out(batch.column(0)))
+        parts, n_pending, n_read = [], 0, 0
+        for batch in reader.iter_batches(step, self._groups, leaves, use_threads=False):
+            parts.append([self._written_out(batch.column(field.name)) for field in fields])
             n_pending, n_read = n_pending + len(batch), n_read + len(batch)
-            while n_pending >= size or (n_pending and n_read >= self.n_rows):
-                whole = pa.concat_arrays(pending) if len(pending) > 1 else pending[0]
-                pending, n_pending = [whole[size:]], max(n_pending - size, 0)
-                yield whole[:size]
+            if n_read <= self.n_rows and (n_pending >= size or n_read == self.n_rows):
+                columns = zip(*parts, strict=True)
+                yield n_pending, [pa.concat_arrays(x) if len(x) > 1 else x[0] for x in columns]
+                parts, n_pending = [], 0
+        if n_read != self.n_rows:
+            raise pa.ArrowInvalid(f"it holds {n_read} rows, but declares {self.n_rows}")
 
     def _written_out(self, array: Any) -> Any:
+        if pa.types.is_primitive(array.type):
+            return array
         array.validate(full=True)
         if not _is_text(array.type):
             return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
@@ -113,12 +121,12 @@ class ParquetTable(Table):
         self._charge(array.nbytes)
         return array.cast(pa.large_string())
 
-    def _charge(self, nbytes: int) -> None:
+    def _charge(self, nbytes: int, seconds: float = 1e-5) -> None:
         self._unpacked += nbytes
         self.limits.check_bytes(
             self._unpacked // 2
         )  # text counts both in its pages and written out
-        spend(2 * nbytes, 3e-9 * nbytes)
+        spend(2 * nbytes, seconds + 3e-9 * nbytes)
 
     def _column(self, name: str, field: Any, array: Any, n: int, exact: bool) -> Column:
         if array is None:
@@ -156,7 +164,8 @@ def write(columns: Mapping[str, Any]) -> bytes:
         pa.table({name: to_array(x) for name, x in columns.items()}),
         pa.BufferOutputStream(),
     )
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
+    packing = {x.name: "lz4" if _is_text(x.type) else "none" for x in table.schema}
+    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, compression=packing)
     return bytes(sink.getvalue())
 
 
@@ -166,7 +175,7 @@ def _decode(cell: bytes) -> str | None:
 
 def _is_text(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXTS
 
 
 def _extension(field: Any) -> tuple[str, bytes]:

@@ -6,7 +6,8 @@ orjson writes every number, in CSV too, and a block of rows at a time since it h
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from gmm.data.cells import is_missing, to_label
 from gmm.data.schema import Schema
 from gmm.data.table import Column
 
+_Part = tuple[tuple[str, ...], Any]  # a list, an array or a matrix, and the names of its columns
 _BLOCK_CELLS = 50_000
 _HEADER_BYTES = 3000  # proxies refuse answers with 4 kB of headers
 # What a spreadsheet would run. A plain number such as -5 is safe, and stays as it is.
@@ -31,13 +33,15 @@ _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) -> bytes:
     """Encode `columns`: arrays or lists, under our own names. CSV and Parquet drop `meta`."""
-    n_cells = sum(map(_weight, columns.values()))
+    n_cells = 0
+    for values in columns.values():
+        n_cells += values.size if type(values) is np.ndarray else _weight(values)
     binary = media_type in (media.NPZ, media.PARQUET)
     spend((32 if binary else 64) * n_cells, (1e-8 if binary else 5e-8) * n_cells)
     if media_type == media.NPZ:
         return write_npz({name: _to_array(value) for name, value in {**meta, **columns}.items()})
     if media_type != media.JSON:
-        return _write_flat(media_type, list(_flatten(columns)))
+        return _write_flat(media_type, [(_names(*item), item[1]) for item in columns.items()])
     if n_cells <= _BLOCK_CELLS:
         return _dumps({**meta, **columns})
     parts: list[bytes] = []
@@ -76,15 +80,16 @@ def write_points(
     if media_type == media.JSON:
         rows = zip(*(x if type(x) is list else x.tolist() for x in cells), strict=True)
         return write(media_type, meta, {**columns, "points": [list(row) for row in rows]})
-    named: list[tuple[str, Any]] = []
+    parts: list[_Part] = []
     for key, values in columns.items():
-        if key == "points":
-            named += zip(schema.features, cells, strict=True)
-        elif key == "std":
-            named += zip((f"{name}_std" for name in schema.features), values.T, strict=True)
+        if key == "points" and schema.converters:
+            parts += (((name,), x) for name, x in zip(schema.features, cells, strict=True))
+        elif key in ("points", "std"):
+            suffix = "_std" if key == "std" else ""
+            parts.append((tuple(name + suffix for name in schema.features), values))
         else:
-            named += _flatten({key: values})
-    return _write_flat(media_type, named)
+            parts.append((_names(key, values), values))
+    return _write_flat(media_type, parts)
 
 
 def skipped_header(skipped: Sequence[Skipped]) -> tuple[bytes, bytes]:
@@ -165,37 +170,48 @@ def _one_type(values: list[Any]) -> list[Any]:
     return [x if x is None or type(x) is str else _dumps(x).decode() for x in values]
 
 
-def _flatten(columns: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, values in columns.items():
-        if isinstance(values, np.ndarray) and values.ndim == 2:
-            yield from ((f"{name}_{at}", column) for at, column in enumerate(values.T))
-        else:
-            yield name, values
+def _names(name: str, values: Any) -> tuple[str, ...]:
+    return _numbered(name, values.shape[1]) if getattr(values, "ndim", 1) == 2 else (name,)
 
 
-def _write_flat(media_type: str, columns: list[tuple[str, Any]]) -> bytes:
-    named: dict[str, Any] = {}
-    for name, values in columns:
-        while name in named:  # a feature may be called "component"
+@lru_cache(maxsize=64)
+def _numbered(name: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{name}_{at}" for at in range(count))
+
+
+@lru_cache(maxsize=64)
+def _header(parts: tuple[tuple[str, ...], ...]) -> tuple[list[str], bytes]:
+    """The names, made distinct since a feature may be called "component", and their CSV line."""
+    names: dict[str, None] = {}
+    for name in chain(*parts):
+        while name in names:
             name += "_"
-        listed = type(values) is list or values.dtype.kind not in "fiub"
-        named[name] = _one_type(list(values)) if listed else values
+        names[name] = None
+    return list(names), b",".join(map(_csv_cell, names)) + b"\n"
+
+
+def _write_flat(media_type: str, parts: list[_Part]) -> bytes:
+    names, header = _header(tuple(names for names, _ in parts))
+    values = [x if type(x) is np.ndarray and x.dtype.kind in "fiub" else _one_type(list(x)) for _, x in parts]
     if media_type == media.PARQUET:
-        return bytes(media.parquet().write(named))
-    # Neighbours of one type are written together.
-    runs = groupby(named.values(), lambda x: id(x) if type(x) is list else x.dtype.char)
-    groups = [list(run) for _, run in runs]
-    lines = [b",".join(map(_csv_cell, named))]
-    for rows in _blocks(list(named.values())):
-        pieces = (_csv_rows([column[rows] for column in group]) for group in groups)
-        lines.append(b"\n".join([b",".join(row) or b'""' for row in zip(*pieces, strict=True)]))
-    return b"\n".join([*lines, b""])
+        columns = chain(*(x.T if getattr(x, "ndim", 1) == 2 else [x] for x in values))
+        return bytes(media.parquet().write(dict(zip(names, columns, strict=True))))
+    empty = b'""' if len(names) == 1 else b""  # lest a row be a blank line
+    ends, lines = [b","] * (len(values) - 1) + [b"\n"], [header]
+    for rows in _blocks(values):
+        pieces = [_csv_rows(x[rows], end, empty) for x, end in zip(values, ends, strict=True)]
+        lines.append(b"".join(chain.from_iterable(zip(*pieces, strict=True))))
+    return b"".join(lines)
 
 
-def _csv_rows(columns: list[Any]) -> list[bytes]:
-    if type(columns[0]) is list:
-        return list(map(_csv_cell, columns[0]))
-    return _dumps(np.array(columns).T)[2:-2].replace(b"null", b"").split(b"],[")
+def _csv_rows(values: Any, end: bytes, empty: bytes) -> list[bytes]:
+    """Each row's cells, followed by `end`. Searches for a single byte are by far the quickest."""
+    if type(values) is list:
+        return [(_csv_cell(cell) or empty) + end for cell in values]
+    text = _dumps(values.reshape(len(values), -1))[2:-2]
+    text = text.replace(b"null", empty) if b"n" in text else text
+    text = text.replace(b"]", b"") if end == b"," else text.replace(b"],", end)
+    return (text + end).split(b"[")
 
 
 def _csv_cell(cell: Any) -> bytes:

@@ -7,11 +7,11 @@ the line of each row.
 """
 
 import numpy as np
-from numba import types, uint64
+from numba import types
 
 from gmm.arrays import Array, Floats
 from gmm.kernels.jit import entry, floats, inner
-from gmm.kernels.text import BYTES, UNREAD, byte, number, same
+from gmm.kernels.text import BYTES, UNREAD, Pointer, byte, number, pointer, same
 
 LF, CR, COMMA, QUOTE, OPEN_ARRAY, OPEN_OBJECT = b'\n\r,"[{'
 _SPACE, _TAB, _COLON, _BACKSLASH, _POINT, _CLOSE_ARRAY, _CLOSE_OBJECT = b" \t:\\.]}"
@@ -25,16 +25,19 @@ BAD_QUOTE = -1  # in place of N_CELLS
 
 
 @entry(BYTES, _INT, _INT, _INT, _INT)
-def count(data: Array, start: int, end: int, wanted: int, unless_before: int) -> int:
-    """How often a byte occurs, but for where the other follows it."""
-    total = np.int64(byte(data, end - 1, end) == wanted if start < end else False)
+def count(text: Array, start: int, end: int, wanted: int, unless_before: int) -> int:
+    """How often a byte occurs, but for where the other follows it. Narrow types vectorise well."""
+    data = pointer(text)
+    total = np.int32(start < end and data[end - 1] == wanted)
     for at in range(start, end - 1):
-        total += (data[uint64(at)] == wanted) & (data[uint64(at + 1)] != unless_before)
-    return total  # type: ignore[return-value]
+        total = np.int32(
+            total + ((data[at] == np.uint8(wanted)) & (data[at + 1] != np.uint8(unless_before)))
+        )
+    return int(np.uint32(total))
 
 
 @inner
-def _past_padding(data: Array, at: int, end: int, delimiter: int) -> int:
+def _past_padding(data: Pointer, at: int, end: int, delimiter: int) -> int:
     while byte(data, at, end) == _SPACE or (byte(data, at, end) == _TAB and delimiter != _TAB):
         at += 1
     return at
@@ -46,12 +49,14 @@ def _ends_line(code: int) -> bool:
 
 
 @inner
-def _past_line_end(data: Array, at: int, end: int) -> int:
+def _past_line_end(data: Pointer, at: int, end: int) -> int:
     return at + 1 + (byte(data, at, end) == CR and byte(data, at + 1, end) == LF)
 
 
 @inner
-def _csv_cell(data: Array, at: int, end: int, delimiter: int, mark: int) -> tuple[float, int, int]:
+def _csv_cell(
+    data: Pointer, at: int, end: int, delimiter: int, mark: int
+) -> tuple[float, int, int]:
     """Of a cell that is no bare number: its value, its end, and the line breaks inside it.
 
     A quote that is not closed ends past `end`.
@@ -60,8 +65,8 @@ def _csv_cell(data: Array, at: int, end: int, delimiter: int, mark: int) -> tupl
     breaks = 0
     if byte(data, at, end) == QUOTE:
         first = at = at + 1
-        while at < end and (data[uint64(at)] != QUOTE or byte(data, at + 1, end) == QUOTE):
-            code = data[uint64(at)]
+        while at < end and (data[at] != QUOTE or byte(data, at + 1, end) == QUOTE):
+            code = data[at]
             breaks += code == LF or (code == CR and byte(data, at + 1, end) != LF)
             at += 1 + (code == QUOTE)
         last = at
@@ -79,7 +84,7 @@ def _csv_cell(data: Array, at: int, end: int, delimiter: int, mark: int) -> tupl
 
 @entry(BYTES, _INT, _INT, _INT, _INT, types.boolean, floats(2), _SPANS, types.Array(_INT, 2, "C"))
 def csv_rows(
-    data: Array,
+    text: Array,
     at: int,
     line: int,
     delimiter: int,
@@ -88,15 +93,17 @@ def csv_rows(
     numbers: Floats,
     spans: Array,
     notes: Array,
-) -> tuple[int, int, int, int]:
+) -> tuple[int, int, int, int, bool]:
     """Scan from `at`, which is on `line`, until the data or the room ends, or a quote is amiss.
 
     Unless this is the `last` of the file, a row counts only if something follows it. Returns the
-    number of rows, the position and the line reached, and the blank lines just before there.
+    number of rows, the position and the line reached, the blank lines just before there, and
+    whether every line was a full row with a number in it.
     """
-    end, (width, room) = len(data), numbers.shape
+    data = pointer(text)
+    end, (width, room) = len(text), numbers.shape
     bare_mark = -2 if mark == delimiter else mark
-    row = blanks = 0
+    row, blanks, ordinary = 0, 0, True
     while at < end and row < room:
         start = _past_padding(data, at, end, delimiter)
         if _ends_line(byte(data, start, end)):
@@ -133,32 +140,33 @@ def csv_rows(
         notes[N_CELLS, row], notes[CONTENT, row] = n_cells, content
         if stop > end or not _ends_line(code):
             notes[N_CELLS, row] = BAD_QUOTE
-            return row + 1, at, line, 0
+            return row + 1, at, line, 0, False
+        ordinary &= n_cells == width and content == NUMBERS and not blanks
         for absent in range(width if n_cells == width else 0, width):
             numbers[absent, row], spans[row, absent, 0], spans[row, absent, 1] = np.nan, 0, 0
         row, at, line, blanks = row + 1, _past_line_end(data, stop, end), line + 1 + breaks, 0
-    return row, min(at, end), line, blanks
+    return row, min(at, end), line, blanks, ordinary and not blanks
 
 
 @inner
-def _past_space(data: Array, at: int, end: int, lines: bool) -> int:
-    while at < end and data[uint64(at)] <= _SPACE:
-        if data[uint64(at)] not in (_SPACE, _TAB) and (lines or not _ends_line(data[uint64(at)])):
+def _past_space(data: Pointer, at: int, end: int, lines: bool) -> int:
+    while at < end and data[at] <= _SPACE:
+        if data[at] not in (_SPACE, _TAB) and (lines or not _ends_line(data[at])):
             break
         at += 1
     return at
 
 
 @inner
-def _past_value(data: Array, at: int, end: int) -> int:
+def _past_value(data: Pointer, at: int, end: int) -> int:
     """The end of a string, a word or a nested value. Whoever reads the cell checks its syntax."""
     depth = 0
     while at < end:
-        code = data[uint64(at)]
+        code = data[at]
         if code == QUOTE:
             at += 1
-            while at < end and data[uint64(at)] != QUOTE:
-                at += 1 + (data[uint64(at)] == _BACKSLASH)
+            while at < end and data[at] != QUOTE:
+                at += 1 + (data[at] == _BACKSLASH)
             if not depth:
                 return min(at + 1, end)
         elif code | 32 == OPEN_OBJECT:  # or of an array
@@ -172,7 +180,7 @@ def _past_value(data: Array, at: int, end: int) -> int:
 
 
 @inner
-def _json_cell(data: Array, at: int, end: int) -> tuple[float, int]:
+def _json_cell(data: Pointer, at: int, end: int) -> tuple[float, int]:
     value, stop = number(data, at, end, _POINT)
     if stop > at:
         return value, stop
@@ -183,7 +191,7 @@ def _json_cell(data: Array, at: int, end: int) -> tuple[float, int]:
 
 @entry(BYTES, _INT, _INT, types.boolean, floats(2), _SPANS, types.Array(_INT, 2, "C"))
 def json_rows(
-    data: Array, at: int, end: int, lines: bool, numbers: Floats, spans: Array, keys: Array
+    text: Array, at: int, end: int, lines: bool, numbers: Floats, spans: Array, keys: Array
 ) -> tuple[int, int, int]:
     """Scan rows that are like the first: values, arrays of one length, or objects with the same
     keys in the same order. They are separated by commas, or else are JSON Lines.
@@ -191,6 +199,7 @@ def json_rows(
     Notes the span of each key. Returns the number of rows, or 0 if one differs, their width, and
     the position after the last that there is room for.
     """
+    data = pointer(text)
     most, room = numbers.shape
     at = _past_space(data, at, end, lines)
     opener = byte(data, at, end)

@@ -86,7 +86,8 @@ class ScannedTable(Table):
         return [Column(name, self.texts(at), self.decimal) for at, name in wanted.items()]
 
     def plain_numbers(self, positions: Sequence[int]) -> Floats:
-        return self.numbers.T.take(positions, axis=1)
+        everything = positions == range(self.width)
+        return self.numbers.T.copy() if everything else self.numbers.T.take(positions, axis=1)
 
 
 def ragged(n_cells: int, names: Sequence[str]) -> tuple[str, str]:

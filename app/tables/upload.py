@@ -29,7 +29,6 @@ from gmm.errors import DataError
 _NO_OPTIONS = TableOptions()
 _TABLE_OPTIONS = frozenset(TableOptions.model_fields)
 _DEFAULT_LIMITS = Limits()
-_FEW_ROWS = 100  # are quicker to convert cell by cell than column by column
 
 
 @dataclass(slots=True)
@@ -110,7 +109,7 @@ class Upload:
 
 
 def _ready(points: Any, schema: Schema) -> Batch | None:
-    """The fast path, for an array or a few rows with just what the model takes."""
+    """The fast path, for an array or a list of rows with just what the model takes."""
     features, converters, width = schema.features, schema.converters, len(schema.features)
     if schema.na_values:
         return None
@@ -121,10 +120,11 @@ def _ready(points: Any, schema: Schema) -> Batch | None:
         matrix = points.astype(np.float64, order="C")
         usable = len(matrix) and not np.isinf(matrix).any()
         return Batch(matrix, lambda j: Column(features[j], points[:, j])) if usable else None
-    if not isinstance(points, list) or not 0 < len(points) <= _FEW_ROWS:
+    if not isinstance(points, list) or not points:
         return None
     if type(points) is Lines and points.blanks:
         return None
+    spend(50 * width * len(points), (1e-7 * width + 2e-6 * len(converters)) * len(points))
     sent: list[Any] = []
     try:
         pick = itemgetter(*features) if type(points[0]) is dict else None

@@ -5,9 +5,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
+from gmm.data.caching import cached_property
 from gmm.data.cells import MISSING, to_label
 from gmm.errors import DataError
 

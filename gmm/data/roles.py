@@ -14,6 +14,7 @@ from gmm.arrays import Floats
 from gmm.data.cells import Opaque, readings
 from gmm.data.levels import MAX_LEVELS
 from gmm.data.table import Column
+from gmm.data.texts import Texts
 from gmm.data.times import looks_like_time
 
 _FEW_LEVELS = 64  # so many are a category if they repeat at all
@@ -82,6 +83,8 @@ def holds_numbers(column: Column) -> bool:
     if column.is_numeric or not (sample := column.sample):
         return True
     cells = Counter(str(cell).strip()[:100] for cell in sample)
+    if Column("", Texts.of(list(cells)), column.decimal).is_numeric:
+        return True
     numbers = [cell for cell in cells if readings(cell)]
     if all(cell.isdigit() for cell in numbers):
         padded = any(len(cell) > 2 and cell[0] == "0" for cell in numbers)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NoReturn
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
 from gmm.data import frames
+from gmm.data.caching import cached_property
 from gmm.data.cells import INFINITE, to_flag
 from gmm.data.inference import infer, levels_of
 from gmm.data.levels import MAX_ENTITIES, Codes, check_count, merge_spellings, to_identifier
@@ -19,6 +21,8 @@ from gmm.data.roles import holds_numbers
 from gmm.data.table import Column, stack, without_sentinels
 from gmm.data.times import to_time, zone_named
 from gmm.errors import DataError
+
+FEW_ROWS = 50  # are quicker to convert cell by cell than as a column
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Schema:
         """The number of levels of each categorical column, by position."""
         return {j: len(self.levels[f]) for j, f in enumerate(self.features) if f in self.levels}
 
-    @functools.cached_property
+    @cached_property
     def converters(self) -> dict[str, Callable[[Any], float]]:
         """For each column that is not numbers, what a cell becomes in the matrix."""
         found: dict[str, Callable[[Any], float]]
@@ -153,6 +157,9 @@ class Schema:
         column = self._read_alike(column)
         if name in self.ignored:  # nobody asked for it, so its bad cells refuse nothing
             column.faults = {}
+        if name in self.converters and len(column) <= FEW_ROWS and day_first is None:
+            with suppress(ValueError):  # which the longer way tells with its row
+                return np.array([*map(self.converters[name], column.values())], np.float64)
         if name in self.times:
             day_first = self.day_first if day_first is None else day_first
             return column.times(zone_named(self.times[name]), day_first)

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
-from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
 from gmm.data import times
+from gmm.data.caching import cached_property
 from gmm.data.cells import ABSENT, is_missing, parse_number, to_label, to_number
 from gmm.data.texts import Texts
 from gmm.errors import DataError
@@ -67,11 +67,11 @@ class Column:
     def sample(self) -> list[Any]:
         """Cells that are not missing, from all over the column."""
         rows = np.flatnonzero(~np.isnan(self._plain))
-        cells = self.take(rows[:: len(rows) // _SAMPLE_SIZE + 1])._values()
+        cells = self.take(rows[:: len(rows) // _SAMPLE_SIZE + 1]).values()
         if len(rows) > _SAMPLE_SIZE and sum(not is_missing(x) for x in cells) < _SAMPLE_SIZE / 10:
             distinct, places = self.distinct  # mostly missing, so look at every cell
-            rows = np.flatnonzero(~np.array([*map(is_missing, distinct._values())])[places])
-            cells = self.take(rows[:: len(rows) // _SAMPLE_SIZE + 1])._values()
+            rows = np.flatnonzero(~np.array([*map(is_missing, distinct.values())])[places])
+            cells = self.take(rows[:: len(rows) // _SAMPLE_SIZE + 1]).values()
         return [cell for cell in cells if cell is not ABSENT and not is_missing(cell)]
 
     @cached_property
@@ -170,7 +170,7 @@ class Column:
         floored, rest = self.cells.by_quarter_hour()
         return replace(self, cells=floored), rest
 
-    def _values(self) -> list[Any]:
+    def values(self) -> list[Any]:
         """As `to_list`, with None for the caller's own spellings of a missing cell."""
         cells = self.to_list()
         if not self.na_values:
@@ -193,7 +193,7 @@ class Column:
         """`convert` of each distinct cell. `rows` says where the cells stand in their table."""
         (distinct, places), results, reasons = self.distinct, [], {}
         for start in range(0, len(distinct), _BLOCK_ROWS):
-            for cell in distinct.take(slice(start, start + _BLOCK_ROWS))._values():
+            for cell in distinct.take(slice(start, start + _BLOCK_ROWS)).values():
                 try:
                     results.append(convert(cell))
                 except ValueError as error:

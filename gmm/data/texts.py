@@ -75,7 +75,7 @@ class Texts:
 
     def factorize(self) -> tuple["Texts", Integers]:
         """The distinct cells in the order of their first rows, and each cell's place among them."""
-        slots = np.zeros(1 << (3 * len(self) // 2).bit_length(), np.int64)
+        slots = np.zeros(1 << (3 * len(self) // 2).bit_length(), np.uint32)
         firsts, codes = np.empty(len(self), np.int64), np.empty(len(self), np.int64)
         count = _kernels().factorize(*self._spans(), _SEED, slots, firsts, codes)
         return self[firsts[:count]], codes
@@ -90,4 +90,8 @@ class Texts:
         return Texts(floored, stops - (ends - starts), stops, self.decode), rest
 
     def _spans(self) -> tuple[Array, Integers, Integers]:
-        return self.data, self.starts.astype(np.int64), self.ends.astype(np.int64)
+        return (
+            self.data,
+            np.ascontiguousarray(self.starts, np.int64),
+            np.ascontiguousarray(self.ends, np.int64),
+        )

@@ -1,21 +1,23 @@
 """Loops over cells of text, each a span of one buffer. `gmm.data.cells` says what cells mean;
 these only spare it the ordinary ones.
 
-Positions are unsigned, which saves Numba's test for a negative index at every byte.
+They pass a pointer around, since Numba counts references to an array at every call.
 """
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import int64, types, uint64
 from numba.extending import intrinsic
 
 from gmm.arrays import Array, Floats, Integers
-from gmm.kernels.jit import entry, floats, inner, integers
+from gmm.kernels.jit import F, entry, floats, inner, integers
 
 BYTES = types.Array(types.uint8, 1, "C", readonly=True)
+Pointer = Any
 UNREAD = np.inf  # in place of a number: this cell needs a closer look
 
 _MAX_EXPONENT = 270  # beyond it, the low half of a product may underflow
@@ -26,14 +28,26 @@ _ZERO, _COLON, _POINT, _COMMA, _MINUS, _PLUS, _SPACE, _E, _T = b"0:.,-+ eT"
 _EVERY_BYTE = np.uint64(0x0101010101010101)
 
 
+def _inlined(function: F) -> F:
+    """As `inner`. A call for each number would cost a tenth of a scan."""
+    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
-def word(context: Any, data: Any, at: Any) -> Any:
+def pointer(context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(types.uint8)(array), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _word(context: Any, data: Any, at: Any) -> Any:
     """The eight bytes from `at` on. The caller checks that they exist."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = context.make_array(data)(context, builder, arguments[0]).data
-        place = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(64).as_pointer())
-        return builder.load(place, align=1)
+        place = builder.gep(arguments[0], [arguments[1]])
+        return builder.load(builder.bitcast(place, ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(data, types.int64), generate
 
@@ -44,21 +58,21 @@ def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @inner
-def byte(data: Array, at: int, end: int) -> int:
+def byte(data: Pointer, at: int, end: int) -> int:
     """-1 from `end` on, so that no loop can leave the buffer."""
-    return np.int64(data[uint64(at)]) if at < end else -1  # type: ignore[return-value]
+    return np.int64(data[at]) if at < end else -1  # type: ignore[return-value]
 
 
 @inner
-def _is_digit(data: Array, at: int, end: int) -> bool:
+def _is_digit(data: Pointer, at: int, end: int) -> bool:
     return bool(uint64(byte(data, at, end) - _ZERO) < uint64(10))
 
 
-@inner
-def _digits(data: Array, at: int, end: int, value: Any) -> tuple[int, Any, int]:
+@_inlined
+def _digits(data: Pointer, at: int, end: int, value: Any) -> tuple[int, Any, int]:
     """Append digits to `value` while it has room. Also gives their end, and how many had none."""
     while at + 8 <= end and value < uint64(10**10):
-        eight = word(data, at) - _EVERY_BYTE * uint64(_ZERO)
+        eight = _word(data, at) - _EVERY_BYTE * uint64(_ZERO)
         if (eight | eight + _EVERY_BYTE * uint64(0x76)) & _EVERY_BYTE * uint64(0x80):
             break
         eight = eight * uint64(10) + (eight >> uint64(8)) & uint64(0x00FF00FF00FF00FF)
@@ -68,15 +82,15 @@ def _digits(data: Array, at: int, end: int, value: Any) -> tuple[int, Any, int]:
     dropped = 0
     while _is_digit(data, at, end):
         if value < uint64(10**18):
-            value = value * uint64(10) + uint64(data[uint64(at)] - _ZERO)
+            value = value * uint64(10) + uint64(data[at] - _ZERO)
         else:
             dropped += 1
         at += 1
     return at, value, dropped
 
 
-@inner
-def _scaled(digits: Any, exponent: int) -> float:
+@_inlined
+def _scaled(digits: Any, exponent: int, sign: float) -> float:
     """The float nearest to digits × 10^exponent, worked out in twice a float's precision."""
     if abs(exponent) > _MAX_EXPONENT:
         return UNREAD
@@ -87,16 +101,16 @@ def _scaled(digits: Any, exponent: int) -> float:
     rest = _fma(high, _HIGH[at], -product) + (high * _LOW[at] + low * _HIGH[at])
     doubt = product * (2e-18 if high >= 1e18 else 1e-28)  # further digits may have been dropped
     value: float = product + (rest + doubt)
-    return value if value == product + (rest - doubt) else UNREAD
+    return sign * value if value == product + (rest - doubt) else UNREAD
 
 
-@inner
-def number(data: Array, start: int, end: int, mark: int) -> tuple[float, int]:
+@_inlined
+def number(data: Pointer, start: int, end: int, mark: int) -> tuple[float, int]:
     """The number in JSON's syntax that begins at `start`, and where it ends."""
     negative = byte(data, start, end) == _MINUS
     first = start + negative
     at, digits, exponent = _digits(data, first, end, uint64(0))
-    if at == first or (at > first + 1 and data[uint64(first)] == _ZERO):
+    if at == first or (at > first + 1 and data[first] == _ZERO):
         return UNREAD, start
     if byte(data, at, end) == mark:
         first = at + 1
@@ -111,47 +125,55 @@ def number(data: Array, start: int, end: int, mark: int) -> tuple[float, int]:
         if not 0 < at - first < 5:
             return UNREAD, start
         exponent += -int64(power) if sign == _MINUS else int64(power)
-    value = _scaled(digits, exponent)
-    return (-value if negative and value != UNREAD else value), at
+    return _scaled(digits, exponent, 1.0 - 2.0 * negative), at
 
 
 @entry(BYTES, integers(), integers(), types.int64, floats(1))
-def read_numbers(data: Array, starts: Integers, ends: Integers, mark: int, out: Floats) -> None:
+def read_numbers(text: Array, starts: Integers, ends: Integers, mark: int, out: Floats) -> None:
+    data = pointer(text)
     for row in range(len(starts)):
         value, at = number(data, starts[row], ends[row], mark)
         out[row] = np.nan if starts[row] == ends[row] else value if at == ends[row] else UNREAD
 
 
 @inner
-def same(data: Array, first: int, second: int, size: int) -> bool:
+def same(data: Pointer, first: int, second: int, size: int) -> bool:
     """Whether two spans of `size` bytes are equal. Both lie inside `data`."""
     at = 0
-    while at + 8 <= size and word(data, first + at) == word(data, second + at):
+    while at + 8 <= size and _word(data, first + at) == _word(data, second + at):
         at += 8
-    while at < size and data[uint64(first + at)] == data[uint64(second + at)]:
+    while at < size and data[first + at] == data[second + at]:
         at += 1
     return at == size
 
 
 @inner
-def _hash(data: Array, at: int, end: int, seed: int) -> Any:
+def _hash(data: Pointer, at: int, end: int, seed: int) -> Any:
     state = uint64(seed)
     while at < end:
         step = 8 if at + 8 <= end else 1
-        state ^= word(data, at) if step == 8 else uint64(data[uint64(at)])
+        state ^= _word(data, at) if step == 8 else uint64(data[at])
         state *= uint64(0x9E3779B97F4A7C15)
         state ^= state >> uint64(29)
         at += step
     return state * uint64(0x9E3779B97F4A7C15) >> uint64(32)
 
 
-@entry(BYTES, integers(), integers(), types.int64, integers(), integers(), integers())
+@entry(
+    BYTES,
+    integers(),
+    integers(),
+    types.int64,
+    types.Array(types.uint32, 1, "C"),
+    integers(),
+    integers(),
+)
 def factorize(
-    data: Array,
+    text: Array,
     starts: Integers,
     ends: Integers,
     seed: int,
-    slots: Integers,
+    slots: Array,
     firsts: Integers,
     codes: Integers,
 ) -> int:
@@ -159,6 +181,7 @@ def factorize(
 
     `slots` is a hash table of zeros, whose size is a power of two above the number of cells.
     """
+    data = pointer(text)
     count, mask = 0, len(slots) - 1
     for row in range(len(starts)):
         start, size = starts[row], ends[row] - starts[row]
@@ -177,7 +200,7 @@ def factorize(
 
 
 @inner
-def _sixtieths(data: Array, at: int, end: int) -> int:
+def _sixtieths(data: Pointer, at: int, end: int) -> int:
     """The minutes or seconds after a colon at `at`, or -1."""
     tens, ones = byte(data, at + 1, end) - _ZERO, byte(data, at + 2, end) - _ZERO
     fits = byte(data, at, end) == _COLON and 0 <= tens <= 5 and 0 <= ones <= 9
@@ -185,7 +208,7 @@ def _sixtieths(data: Array, at: int, end: int) -> int:
 
 
 @inner
-def _floor_clock(data: Array, colon: int, end: int) -> float:
+def _floor_clock(data: Pointer, colon: int, end: int) -> float:
     minutes, seconds = _sixtieths(data, colon, end), _sixtieths(data, colon + 3, end)
     if minutes < 0:
         return 0.0
@@ -204,15 +227,15 @@ def _floor_clock(data: Array, colon: int, end: int) -> float:
 
 
 @entry(BYTES, integers(), integers(), types.Array(types.uint8, 1, "C"), floats(1))
-def floor_times(data: Array, starts: Integers, ends: Integers, out: Array, rest: Floats) -> None:
+def floor_times(text: Array, starts: Integers, ends: Integers, copy: Array, rest: Floats) -> None:
     """Copy the cells end to end, each clock put back to its quarter hour by `rest` seconds."""
-    end = 0
+    data, out, end = pointer(text), pointer(copy), 0
     for row in range(len(starts)):
         start = at = end
         for source in range(starts[row], ends[row]):
-            out[uint64(end)] = data[uint64(source)]
+            out[end] = data[source]
             end += 1
-        while at < end and out[uint64(at)] != _COLON:
+        while at < end and out[at] != _COLON:
             at += 1
         hours = at - start > 3 and (
             out[at - 2] == _SPACE or out[at - 3] == _SPACE or out[at - 3] == _T
