@@ -13,7 +13,7 @@ from app.tables.options import Limits
 from app.tables.table import ScannedTable, listed
 from app.tables.text import check_utf8
 from gmm.arrays import Integers
-from gmm.data.cells import is_missing, parse_number
+from gmm.data.cells import LONGEST_WORD, is_missing, parse_number
 from gmm.data.names import fold_name
 from gmm.data.table import Column
 from gmm.errors import DataError
@@ -100,7 +100,7 @@ class CsvTable(ScannedTable):
             if not len(rows):
                 return
             cells = Column("", self.texts(at)[rows])
-            rows = rows[cells.map(lambda x: fold_name(x or "") in names) == 1]
+            rows = rows[cells.map(lambda x: fold_name((x or "")[:LONGEST_WORD]) in names) == 1]
         spend(300 * len(rows), 3e-6 * len(rows) * self.width)
         for row in rows.tolist():
             if (found := [fold_name(cell) for cell in self._cells(row)]) == names:

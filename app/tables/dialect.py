@@ -111,8 +111,8 @@ def _sample(data: bytes) -> str:
     sample = data[:SAMPLE_BYTES]
     if b"\0" in sample[:1000].rstrip(b"\0") and not sample.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise DataError(
-            "the file is not text: it may be a picture, a workbook or another format that is no "
-            "CSV. If it is UTF-16, set the option encoding"
+            "the file is not text. Send a workbook as xlsx (save an old .xls as that), and "
+            "UTF-16 with the option encoding"
         )
     try:
         return codecs.getincrementaldecoder("utf-8-sig")().decode(sample)

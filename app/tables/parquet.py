@@ -1,7 +1,7 @@
 """Parquet, for uploads, sources and results. Only the columns that are used are decoded.
 
-PyArrow does it: Polars tells no sizes before it decodes, takes a row group only as a whole, and
-cannot open a file in which any column has a zone such as +05:30.
+PyArrow does it: Polars takes a row group only as a whole, and cannot open a file in which any
+column has a zone such as +05:30.
 """
 
 import json
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.costs import spend
+from app.tables import pages
 from app.tables.options import Limits
 from app.tables.table import Table
 from gmm.data.cells import Opaque
@@ -43,6 +44,7 @@ class ParquetTable(Table):
         if isinstance(file, bytes):  # a footer's lists take far more memory than bytes
             size = min(len(file), int.from_bytes(file[-8:-4], "little"))
             spend(100 * size, 1e-3 + 1e-7 * size)
+        self._upload = file if isinstance(file, bytes) else None
         self._file = pa.BufferReader(file) if isinstance(file, bytes) else file
         with _faults():
             opened = pq.ParquetFile(self._file, metadata=footer)
@@ -78,18 +80,19 @@ class ParquetTable(Table):
         if not fields or not self.n_rows:
             yield self.n_rows, [None] * len(fields)
             return
-        leaves, coded, step = [self._leaves[field.name] for field in fields], set(), size
-        for group in map(self.footer.row_group, self._groups):
-            chunks = list(map(group.column, leaves))
-            self._charge(
-                sum(max(chunk.total_uncompressed_size, 0) for chunk in chunks), 2e-5 * len(chunks)
-            )
-            for field, chunk in zip(fields, chunks, strict=True):
-                if chunk.physical_type == "BYTE_ARRAY" and "DELTA_BYTE_ARRAY" in chunk.encodings:
-                    # Each cell may repeat all of the one before, so few rows at a time are safe.
-                    step = min(step, 4 * BATCH_BYTES // max(chunk.total_uncompressed_size, 1) + 1)
-                elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-                    coded.add(field.name)
+        leaves, coded, step = [self._leaves[field.name] for field in fields], [], size
+        if self._upload is not None:  # a source's files are the operator's own
+            measured = pages.measure(self._upload, leaves)
+            self._charge(sum(x.nbytes for x in measured))
+            pairs = zip(fields, measured, strict=True)
+            coded = [
+                f.name
+                for f, x in pairs
+                if x.has_dictionary and not x.prefixed_bytes and _is_text(f.type)
+            ]
+            if longest_row := sum(x.prefixed_bytes for x in measured):
+                step = min(size, 4 * BATCH_BYTES // longest_row + 1)
+                spend(2 * step * longest_row, 3e-5 * len(fields) * self.n_rows / step)
         reader = pq.ParquetFile(
             self._file,
             metadata=self.footer,
@@ -121,12 +124,12 @@ class ParquetTable(Table):
         self._charge(array.nbytes)
         return array.cast(pa.large_string())
 
-    def _charge(self, nbytes: int, seconds: float = 1e-5) -> None:
+    def _charge(self, nbytes: int) -> None:
         self._unpacked += nbytes
         self.limits.check_bytes(
             self._unpacked // 2
         )  # text counts both in its pages and written out
-        spend(2 * nbytes, seconds + 3e-9 * nbytes)
+        spend(2 * nbytes, 1e-5 + 3e-9 * nbytes)
 
     def _column(self, name: str, field: Any, array: Any, n: int, exact: bool) -> Column:
         if array is None:
@@ -207,6 +210,8 @@ def _is_readable(field: Any) -> bool:
 def _faults() -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeError, KeyError) as error:
+    except DataError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         why = str(error).partition("\n")[0][:200]
         raise DataError(f"the file is not a usable Parquet file: {why}") from None

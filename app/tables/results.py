@@ -192,9 +192,12 @@ def _header(parts: tuple[tuple[str, ...], ...]) -> tuple[list[str], bytes]:
 
 def _write_flat(media_type: str, parts: list[_Part]) -> bytes:
     names, header = _header(tuple(names for names, _ in parts))
-    values = [x if type(x) is np.ndarray and x.dtype.kind in "fiub" else _one_type(list(x)) for _, x in parts]
+    values = [
+        x if type(x) is np.ndarray and x.dtype.kind in "fiub" else _one_type(list(x))
+        for _, x in parts
+    ]
     if media_type == media.PARQUET:
-        columns = chain(*(x.T if getattr(x, "ndim", 1) == 2 else [x] for x in values))
+        columns = chain(*(np.transpose(x) if getattr(x, "ndim", 1) == 2 else [x] for x in values))
         return bytes(media.parquet().write(dict(zip(names, columns, strict=True))))
     empty = b'""' if len(names) == 1 else b""  # lest a row be a blank line
     ends, lines = [b","] * (len(values) - 1) + [b"\n"], [header]

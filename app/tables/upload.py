@@ -166,7 +166,7 @@ def read(
     if not body:
         points = None
     elif media_type == media.JSON:
-        options = _read_json(body, limits)
+        options = _read_json(body, content_type, limits)
         points = options.pop("points", None)
     elif media_type == media.NPY:
         points = read_npy(body)
@@ -195,10 +195,12 @@ def from_tensors(
     return Upload(points, media.NPY, _DEFAULT_LIMITS, {}).rows(schema, on_error)
 
 
-def _read_json(body: bytes, limits: Limits) -> dict[str, Any]:
+def _read_json(body: bytes, content_type: str, limits: Limits) -> dict[str, Any]:
     try:
         return read_json(body, limits)
     except DataError as error:
+        if "json" in content_type.lower():
+            raise
         others = ", ".join(kind for kind in media.MEDIA_TYPES if kind != media.JSON)
         raise DataError(f"{error}. For a file, set Content-Type to one of {others}") from None
 

@@ -40,7 +40,7 @@ def to_csv(data: bytes, sheet: str | None, limits: Limits) -> bytes:
                 cells.pop()
             rows.append(cells)
             size += (length := sum(map(len, cells)))
-            spend(12 * length + 100 * len(cells) + 100, 1e-7 * len(row) + 1e-8 * length)
+            spend(12 * length + 100 * len(cells) + 500, 1e-7 * len(row) + 1e-8 * length)
             limits.check_bytes(size)
             limits.check_shape(len(rows) if cells else 0, len(cells))
             if len(rows) > _SHEET_ROWS:

@@ -18,6 +18,7 @@ ABSENT = object()  # stands for a key that a record lacks
 MISSING = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", r"\N", "?"}
 )
+LONGEST_WORD = 1000  # characters; longer text is no number, and is compared as it is
 INFINITE = "infinity is not a value; leave the cell empty"
 _NO_NUMBER = {*map(str.lower, MISSING), "none", "nat", "-nan", "-", "--", "\u2014", "."}
 _FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
@@ -50,6 +51,8 @@ _DIGITS = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".",
 
 def parse_number(text: str, decimal: str) -> float | None:
     """The number that `text` spells with this decimal mark; NaN if missing, None for other text."""
+    if len(text) > LONGEST_WORD:
+        return None
     if not text.isascii():
         # NFKC would also turn the exponent of 10² into a digit.
         text = "".join(c if c.isdigit() and not c.isdecimal() else _plain(c) for c in text)

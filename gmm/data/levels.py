@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gmm.data.caching import cached_property
-from gmm.data.cells import MISSING, to_label
+from gmm.data.cells import LONGEST_WORD, MISSING, to_label
 from gmm.errors import DataError
 
 MAX_LEVELS = 1000  # of a feature: each costs every component a parameter
@@ -51,6 +51,8 @@ class Codes:
 
 def fold(label: str) -> str:
     """What "Phone", "PHONE" and "phone." have in common."""
+    if len(label) > LONGEST_WORD:
+        return label
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 

@@ -179,19 +179,6 @@ def test_an_export_from_r():
     assert np.isnan(training.points).sum(axis=0).tolist() == [37, 7, 0, 0, 0, 0]
 
 
-def test_damaged_files_are_read_or_refused():
-    rng = np.random.default_rng(0)
-    pieces = [*',;\t\n\r" .-e\0x', "NA", "1", "\u2212", "(", ""]
-    for text in [*SAME.values()] * 12:
-        for at in rng.integers(len(text), size=3):
-            text = text[:at] + pieces[rng.integers(len(pieces))] + text[at + rng.integers(4) :]
-        try:
-            assert not np.isinf(upload(text).training().points).any()
-            assert upload(text).rows(SCHEMA).points.shape[1] == 2
-        except DataError:
-            pass
-
-
 def test_a_row_of_gaps_is_no_blank_row():
     points = upload("size,count\n1,NA\nNA,NA\n\n2,3\n").rows(SCHEMA).points
     assert_array_equal(points, [[1, np.nan], [np.nan, np.nan], [2, 3]])

@@ -190,3 +190,65 @@ def test_bad_options_are_named(options, error, cause):
 def test_short_codes_differ_by_case_but_not_by_a_full_stop():
     frame = pd.DataFrame({"code": ["AA", "AA", "Aa", "AA."] * 10, "x": rng.normal(size=40)})
     assert upload(frame).training().schema.levels == {"code": ("AA", "Aa")}
+
+
+MANY = np.random.default_rng(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "role", "remedy"),
+    [
+        ("turnover", MANY.normal(1.6e9, 2e7, N).round(), "numeric", "time_column"),
+        ("turnover", np.sort(MANY.normal(1.6e9, 2e7, N).round()), "numeric", "time_column"),
+        ("gc_time", MANY.normal(1.6e9, 2e7, N).round(), "numeric", "time_column"),
+        ("tick", 1_700_000_000 + 300 * np.arange(N), "timestamp", None),
+        ("candidates", MANY.normal(43_000, 900, N).round(), "numeric", None),
+        ("db_updates", MANY.normal(43_000, 900, N).round(), "numeric", None),
+        ("rows_created", MANY.normal(43_000, 900, N).round(), "numeric", None),
+        ("covid", MANY.normal(43_000, 900, N).round(), "numeric", None),
+        ("energy", MANY.uniform(1e17, 2e17, N), "numeric", None),
+        ("odometer", MANY.integers(1, 5, N).cumsum(), "numeric", "ignore"),
+        ("year", np.repeat([2021, 2022, 2023, 2024], N // 4), "numeric", "ignore"),
+        ("year", MANY.integers(2020, 2025, N), "numeric", None),
+        ("mes", draw("mayo 2024", "junho 2024", "Okt. 2023", "août 2024"), "timestamp", None),
+        ("is_fraud", MANY.integers(2, size=N), "numeric", "label_column"),
+        ("label", MANY.random(N) < 0.1, "categorical", "label_column"),
+        ("is_member", MANY.integers(2, size=N), "numeric", None),
+        (
+            "co",
+            np.where(MANY.random(N) < 0.18, -200, MANY.normal(10, 2, N)),
+            "numeric",
+            "na_values",
+        ),
+        (
+            "age",
+            np.where(MANY.random(N) < 0.1, 999, MANY.integers(18, 90, N)),
+            "numeric",
+            "na_values",
+        ),
+        ("rain", np.where(MANY.random(N) < 0.7, 0, MANY.normal(50, 2, N)), "numeric", None),
+        ("cpu", MANY.normal(90, 10, N).clip(max=100), "numeric", None),
+        (
+            "service",
+            [f"kind {chr(1072 + i % 22)}{i % 3}" for i in range(25_000)],
+            "categorical",
+            None,
+        ),
+        ("service", [f"s{i % 66}" for i in range(25_000)], "categorical", None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_column_in_doubt_stays_and_its_remedy_is_named(name, cells, role, remedy):
+    frame = pd.DataFrame({name: cells, "x": 1.5})
+    training = upload(frame).training()
+    assert roles(training)[name] == role
+    warnings = training.preview().warnings
+    assert [name in x and remedy in x for x in warnings] == ([True] if remedy else [])
+
+
+def test_na_values_hold_for_later_rows_too():
+    training = upload(
+        "x,c\n1.5,a\n-200.0,gone\n2.5,a\ngone,b\n", na_values=[-200, "gone"]
+    ).training()
+    assert_array_equal(training.points, [[1.5, 0], [np.nan, np.nan], [2.5, 0], [np.nan, 1]])
+    assert np.isnan(upload('[[-200, "gone"]]', tables.JSON).rows(training.schema).points).all()
