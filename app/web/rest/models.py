@@ -15,7 +15,8 @@ from app.web.context import Current
 from app.web.parameters import After, Limit, Name, Ref, only
 from app.web.rest.schemas import AliasRequest, Features, RollbackRequest
 
-router = APIRouter(prefix="/v1/models", tags=["Models"])
+# Deleting has its own heading, so that the examples still work when run from top to bottom.
+_models, _deleting = (APIRouter(prefix="/v1/models", tags=[x]) for x in ("Models", "Deleting"))
 
 Alias = Annotated[str, Path(openapi_examples={"canary": Example(value="canary")})]
 Doomed = Annotated[
@@ -27,14 +28,14 @@ Doomed = Annotated[
 ]
 
 
-@router.get("")
+@_models.get("")
 def list_models(
     context: Current, after: After = None, limit: Limit = 100
 ) -> Page[views.ModelSummary]:
     return context.service.versions.list_models(after, limit)
 
 
-@router.get("/{ref}")
+@_models.get("/{ref}")
 def get_model(request: Request, ref: Ref, context: Current) -> views.ModelVersion | Features:
     """A version's parameters and how it was fitted. A key that only scores gets its features."""
     if request.state.full_access:
@@ -43,7 +44,7 @@ def get_model(request: Request, ref: Ref, context: Current) -> views.ModelVersio
     return Features(name=model.name, version=model.version, features=list(model.detector.features))
 
 
-@router.get("/{name}/versions")
+@_models.get("/{name}/versions")
 def list_versions(
     name: Name, context: Current, after: After = None, limit: Limit = 100
 ) -> Page[views.VersionSummary]:
@@ -51,7 +52,7 @@ def list_versions(
     return context.service.versions.list_versions(name, after, limit)
 
 
-@router.put(
+@_models.put(
     "/{name}/aliases/{alias}", openapi_extra=openapi.takes_json(AliasRequest, first={"version": 1})
 )
 async def set_alias(request: Request, name: Name, alias: Alias, context: Current) -> views.Aliases:
@@ -61,14 +62,14 @@ async def set_alias(request: Request, name: Name, alias: Alias, context: Current
     return await run_in_threadpool(set_alias, name, alias, change.version, change.expected)
 
 
-@router.post("/{name}/rollback", openapi_extra=openapi.takes_json(RollbackRequest, always={}))
+@_models.post("/{name}/rollback", openapi_extra=openapi.takes_json(RollbackRequest, always={}))
 async def rollback(request: Request, name: Name, context: Current) -> views.Aliases:
     """Make the version that was live before this one live again."""
     change = RollbackRequest.parse((await receive(request, context.document_limits)).options())
     return await run_in_threadpool(context.service.versions.rollback, name, change.expected)
 
 
-@router.get("/{name}/history")
+@_models.get("/{name}/history")
 def list_alias_changes(
     name: Name, context: Current, after: After = None, limit: Limit = 100
 ) -> Page[views.Change]:
@@ -76,13 +77,13 @@ def list_alias_changes(
     return context.service.versions.history(name, after, limit)
 
 
-@router.get("/{ref}/export")
+@_models.get("/{ref}/export")
 def export_model(ref: Ref, context: Current) -> views.Export:
     """A version as a JSON document, which `import` takes."""
     return context.service.versions.export(ref)
 
 
-@router.post(
+@_models.post(
     "/{name}/import",
     status_code=201,
     dependencies=only("promote"),
@@ -98,12 +99,12 @@ async def import_model(
     )
 
 
-@router.delete("/{name}/aliases/{alias}", status_code=204, dependencies=only())
+@_deleting.delete("/{name}/aliases/{alias}", status_code=204, dependencies=only())
 def delete_alias(name: Name, alias: Alias, context: Current) -> None:
     context.service.versions.remove_alias(name, alias)
 
 
-@router.delete("/{ref}", status_code=204, dependencies=only("all"))
+@_deleting.delete("/{ref}", status_code=204, dependencies=only("all"))
 def delete_model(
     ref: Doomed,
     context: Current,
@@ -111,3 +112,8 @@ def delete_model(
 ) -> None:
     """Delete one version, as `name@3`, unless an alias points to it."""
     context.service.versions.delete(ref, everything)
+
+
+router = APIRouter()
+router.include_router(_models)
+router.include_router(_deleting)

@@ -264,13 +264,12 @@ def test_every_example_of_the_api_s_page_succeeds(page, site):
         name = operation.get_attribute("id")
         if name.endswith(("get_job", "cancel_job")):  # no example can know a job's id
             continue
-        operation.locator(".opblock-summary-control").click()
-        button(operation, "Try it out").click()
         with page.expect_response(lambda answer: "/docs" not in answer.url) as answer:
-            button(operation, "Execute").click()
+            for control in (".opblock-summary-control", ".try-out__btn", ".execute"):
+                operation.locator(control).dispatch_event("click")
         if not answer.value.ok:
             failed[name] = answer.value.text()
-        operation.locator(".opblock-summary-control").click()
+        operation.locator(".opblock-summary-control").dispatch_event("click")
     assert failed == {}
 
 
