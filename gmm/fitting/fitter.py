@@ -135,15 +135,12 @@ class Fitter:
         else:
             found, candidates = self._select(self._criterion(rows, sizes, kinds), sizes, kinds)
             search, k = self.searcher(rows, found.structure), found.n_components
-            states = [search.settle(search.rows.statistics(found), current=found)]
-            if not search.thorough:
-                states = [search.improved(states[0], 0.4)]
+            state = search.final.entered(found)
+            states = [state if search.thorough or self._method else search.improved(state, 0.4)]
         while len(states) < options.n_init:
-            states.append(search.best(search.single(), k, patience=3))
+            states.append(search.polished(search.best(search.single(), k, patience=3)))
         best = max(states, key=search.merit)
-        if search.thorough and not self._method:  # on the rows as they were rounded
-            best = self._search(rows, search.structure).polished(best)
-        elif data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
+        if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
             best = search.resumed(best, steps=100, tol=1e-6)
         # A Dirichlet process expects its weights to fall.
         return best.mixture.heaviest_first(), candidates
@@ -172,8 +169,7 @@ class Fitter:
         else:
             search = self.searcher(rows[: 1024 * k], structure)
             start = search.moved(search.single(), min(k, self.count_distinct(search.rows))).mixture
-        search = self._search(rows, structure)
-        return search.settle(rows.statistics(start), steps=50, tol=5e-4).mixture
+        return self._search(rows, structure).entered(start, steps=50, tol=5e-4).mixture
 
     def survey(self, rows: Rows, most: int) -> Mixture:
         """A quick look at the main clusters in some of the sample, whatever the options ask for."""
@@ -190,14 +186,15 @@ class Fitter:
         return count_distinct(rows, self.columns)
 
     def searcher(self, rows: Rows, structure: Structure) -> Search:
-        return self._search(self.columns.dequantized(rows, self.rng), structure, floored=False)
+        search = self._search(self.columns.dequantized(rows, self.rng), structure, floored=False)
+        cheap = self._few_rows and len(rows) * len(self.columns.numeric) ** 2 <= _CHEAP_PASS
+        return replace(search, exact=rows) if cheap and not self._method else search
 
     def _search(self, rows: Rows, structure: Structure, floored: bool = True) -> Search:
         """A search always keeps a little regularisation, so that no trial collapses."""
         strength = self.regularizer.strength or "auto"
         regularizer = replace(self.regularizer, strength=strength, least_rows=0.01, floored=floored)
-        cheap = self._few_rows and len(rows) * len(self.columns.numeric) ** 2 <= _CHEAP_PASS
-        return Search(rows, structure, regularizer, self.rng, self._report, self._method, cheap)
+        return Search(rows, structure, regularizer, self.rng, self._report, self._method)
 
     def _report(self, log_likelihood: float) -> None:
         self.progress(self.stage, next(self._moves), log_likelihood)

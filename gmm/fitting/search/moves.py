@@ -47,7 +47,19 @@ class Search:
     rng: np.random.Generator
     report: Callable[[float], None]
     method: StartMethod | None = None  # the only kind of start that may be used
-    thorough: bool = False  # whether the rows are so few that many starts cost little
+    # Given if the rows are so few that a thorough search costs little: the same without blurring.
+    exact: Rows | None = None
+
+    @property
+    def thorough(self) -> bool:
+        return self.exact is not None
+
+    @functools.cached_property
+    def final(self) -> "Search":
+        """The search that has the last word."""
+        if self.exact is None:
+            return self
+        return replace(self, rows=self.exact, regularizer=replace(self.regularizer, floored=True))
 
     def under(self, structure: Structure) -> "Search":
         return self if structure is self.structure else replace(self, structure=structure)
@@ -131,23 +143,30 @@ class Search:
         return state
 
     def polished(self, state: State) -> State:
-        """Try the optima close by, by a few steps on reweighted rows (Wood 2001).
+        """If thorough, try the optima close by, through a few steps on reweighted rows (Wood 2001).
 
         With few rows a column, each row holds its component to itself, so that nearly every way to
         assign the doubtful ones is an optimum.
         """
-        state, patience = self.resumed(state), _SHAKES
-        objective = self._objective(state.statistics)
+        if not self.thorough:
+            return state
+        final, patience = self.final, float(_SHAKES)
+        state = final.entered(state.mixture)
+        objective = final._objective(state.statistics)
         while state.mixture.n_components > 1 and patience > 0:
-            shaken = self.rows.weighted(self.rng.exponential(self.rows.frequencies))
+            shaken = final.rows.weighted(self.rng.exponential(final.rows.frequencies))
             mixture = state.mixture
             for _ in range(2):
                 mixture = objective.maximize(shaken.statistics(mixture), mixture)
-            rival = self.settle(self.rows.statistics(mixture), current=mixture)
+            rival = final.entered(mixture)
             gain = self.merit(rival) - self.merit(state)
             state = rival if gain > 0 else state
             patience -= _SHAKES / 3 if abs(gain) < _SAME / 10 else 1
         return state
+
+    def entered(self, mixture: Mixture, steps: int = 20, tol: float = 3e-4) -> State:
+        """A short run of EM from a mixture that was fitted to other rows."""
+        return self.settle(self.rows.statistics(mixture), steps, tol, mixture)
 
     def settle(
         self,

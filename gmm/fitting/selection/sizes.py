@@ -116,9 +116,6 @@ class SizeSearch:
         """Spend more on the leading candidates, until those that lead have had it all."""
         while self._thorough or len(self._structures) > 1:
             ranked = self._ranked()
-            structure, k = ranked[0]
-            beside = [_Cell(structure, k + 1), _Cell(structure, k - 1), _Cell(self._widest, k)]
-            finalists = ranked[:_FINALISTS] + beside if self._thorough else ranked[:1]
             if cell := self._next(ranked[:_CONTENDERS], self._settled, reaches=4):
                 self._improve(cell, Search.resumed, cell)
                 self._settled.add(cell)
@@ -126,20 +123,33 @@ class SizeSearch:
                 for size in sorted({cell.k - 1, cell.k + 1}.intersection(sizes) - {1}):
                     move = functools.partial(Search.moved, k=size)
                     self._improve(cell._replace(k=size), move, cell)
-            elif cell := self._next(finalists, self._searched, reaches=1):
+            elif cell := self._next(self._finalists, self._searched, reaches=1):
                 self._improve(cell, functools.partial(Search.best, k=cell.k), cell)
             else:
-                return
+                break
+        for cell in self._within_reach(self._finalists, 1) if self._thorough else ():
+            self._enter(cell, Search.polished, self._table[cell].states)
+
+    @property
+    def _finalists(self) -> list[_Cell]:
+        if not self._thorough:
+            return [self._leader]
+        structure, k = self._leader
+        beside = [_Cell(structure, k + 1), _Cell(structure, k - 1), _Cell(self._widest, k)]
+        return list(dict.fromkeys(self._ranked()[:_FINALISTS] + beside))
 
     def _next(self, cells: Iterable[_Cell], done: set[_Cell], reaches: float) -> _Cell | None:
         """The first cell not yet `done` that may still overtake the leader; it is then done."""
-        leader = self._table[self._leader]
-        limit = leader.rating.loss + reaches * self._criterion.reach(leader.mixture)
-        for cell in cells:
-            if cell not in done and cell in self._table and self._loss(cell) <= limit:
+        for cell in self._within_reach(cells, reaches):
+            if cell not in done:
                 done.add(cell)
                 return cell
         return None
+
+    def _within_reach(self, cells: Iterable[_Cell], reaches: float) -> list[_Cell]:
+        leader = self._table[self._leader]
+        limit = leader.rating.loss + reaches * self._criterion.reach(leader.mixture)
+        return [cell for cell in cells if cell in self._table and self._loss(cell) <= limit]
 
     def _improve(self, cell: _Cell, move: Move, source: _Cell) -> None:
         """Enter a candidate. If none of its size was as good, the others may gain from it too."""
