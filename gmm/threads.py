@@ -63,9 +63,14 @@ def serial_blas() -> AbstractContextManager[Any]:
     return limit
 
 
-def block_size(work_per_row: int) -> int:
-    """Rows a block. The thread count has no say, so it cannot change a sum."""
-    return TILE * max(4, _BLOCK_WORK // (work_per_row * TILE))
+def work_per_row(k: int, d: int, diagonal: bool) -> int:
+    """About how many multiply-adds a pass spends on a row."""
+    return k * (40 + d * (4 if diagonal else d))
+
+
+def block_size(work: int) -> int:
+    """Rows a block, given the `work` a row. The thread count has no say, so it cannot change a sum."""
+    return TILE * max(4, _BLOCK_WORK // (work * TILE))
 
 
 def blocks(n_rows: int, size: int) -> Iterator[slice]:

@@ -29,7 +29,15 @@ from gmm.options import FitOptions, Prior, Start, StartMethod
 
 _FEW_ROWS = 2000  # below this, optima abound and a nat matters
 _ROWS_A_PARAMETER = 3  # with fewer for one full component, BIC overlooks even distant clusters
+_MANY_PARAMETERS = 4096  # among more, some always crawl on, for gains that mean nothing
 _CHEAP_PASS = 2**23  # rows × columns², up to which a search can afford many starts
+
+
+def _tolerance(n_rows: int, n_parameters: int) -> float:
+    """Nats a row that are not worth a wait: far less than noise gains, half a nat a parameter."""
+    if n_parameters > _MANY_PARAMETERS:
+        return min(1e-4, 1e-3 * n_parameters / n_rows)
+    return min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6)
 
 
 def sample_size(options: FitOptions) -> int:
@@ -213,7 +221,7 @@ class Fitter:
         statistics = data.statistics(start)
         if not statistics.log_likelihood > -1e250:
             raise DataError("some rows are too far from the others to fit; remove or correct them")
-        tol = min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6) if options.tol == "auto" else options.tol
+        tol = _tolerance(n_rows, start.n_parameters) if options.tol == "auto" else options.tol
         if not self._variational:
             first = data.statistics(origin) if origin else statistics
             objective = regularizer.objective(first, start.structure)

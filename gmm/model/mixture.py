@@ -412,7 +412,7 @@ class Mixture:
     @functools.cached_property
     def block_size(self) -> int:
         k, d = self.means.shape
-        return threads.block_size(k * (40 + d * (4 if self.structure.diagonal else d)))
+        return threads.block_size(threads.work_per_row(k, d, self.structure.diagonal))
 
     @functools.cached_property
     def _row_shape(self) -> tuple[int]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gmm import threads
 from gmm.arrays import Array, Floats
 from gmm.data.rows import Rows
 from gmm.fitting.em import State, iterate
@@ -21,6 +22,8 @@ from gmm.options import StartMethod
 
 _ROWS_A_SPLIT = 2048
 _SHAKES = 12  # reweightings of a small table; three suffice if each leads back to one optimum
+_OPTIMISM = 4  # how many times its first estimate a split may gain once its neighbours adapt
+_COSTLY_PASS = 2**28  # multiply-adds, from which each round of a search takes seconds
 _AGREEING = 4  # starts that reach the same best optimum, after which more are seldom of use
 _SAME = 0.3  # nats within which two short runs have reached one optimum
 # Each kind of start, and the structure under which it first settles, if not the search's own:
@@ -35,6 +38,8 @@ _STARTS: list[tuple[StartMethod, str | None]] = [
     ("k-means++", None),
     ("kmeans", "full"),
 ]
+
+Split = tuple[float, Statistics]  # its gain, and the two halves
 
 
 @dataclass(frozen=True)
@@ -66,9 +71,11 @@ class Search:
 
     def best(self, near: State, k: int, patience: float = 2) -> State:
         """The best mixture of k components that can be found, given a good one of any size."""
-        states = [self.moved(near, k)]
         if self.method or k == 1:
-            return states[0]
+            return self.moved(near, k)
+        states = [] if self.thorough else [self.resumed(self.started("kmeans", k, race=2, steps=0))]
+        if not (states and self._costly(k) and k > 2 * near.mixture.n_components):
+            states.append(self.moved(near, k))
         for other in self._other_starts(k) if self.thorough else ():
             states.append(other)
             top = max(map(self.merit, states))
@@ -130,17 +137,28 @@ class Search:
         """
         k, rounds = state.mixture.n_components, 0
         worthwhile = 1 + 2e-4 * self.rows.size[1]
+        if self._costly(k):  # stop at the first round that gains little
+            worthwhile, patience = 10 * worthwhile, min(patience, 0.4)
         while k > 1 and patience > 0:
             splits = self._splits(state)
-            if self._merges(state)[0][0] > 4 * max(worthwhile, *(gain for gain, _ in splits)):
-                break  # no component can be spared for what any split would gain
-            grown = self._grown(state, splits, math.ceil(k / (2, 3, 6)[rounds % 3]))
+            if not (promising := self._promising(state, splits, worthwhile)):
+                break
+            n = min(2 * promising, math.ceil(k / (2, 3, 6)[rounds % 3]))
+            grown = self._grown(state, splits, n)
             rival = self.resumed(self.resized(grown, k))
             gain, rounds = self.merit(rival) - self.merit(state), rounds + 1
             state = rival if gain > 0 else state
             if gain < worthwhile:
                 patience -= 0.4 if gain < -worthwhile else 1
         return state
+
+    def _promising(self, state: State, splits: list[Split], least_gain: float) -> int:
+        """How many of the best splits may pay for as many of the cheapest merges."""
+        k = state.mixture.n_components
+        chance = state.mixture.n_parameters / k / 2  # what any component gains from noise
+        gains = np.maximum(np.sort([gain - chance for gain, _ in splits])[::-1], least_gain)
+        costs = np.array([cost - chance for cost, _, _ in self._merges(state)[:k]])
+        return int((costs < _OPTIMISM * gains[: len(costs)]).sum())
 
     def polished(self, state: State) -> State:
         """If thorough, try the optima close by, through a few steps on reweighted rows (Wood 2001).
@@ -179,6 +197,8 @@ class Search:
         tol *= min(1, self.rows.size[1] / 2000)  # with few rows, choices turn on a nat or two
         objective = self._objective(statistics)
         state = State.at(objective.maximize(statistics, current), self.rows, objective)
+        if self._costly(state.mixture.n_components):  # gains go by the parameters, even from noise
+            tol *= max(1, 10 * state.mixture.n_parameters / self.rows.size[1])
         run = iterate(state, self.rows, objective, accelerate=True)
         for _ in range(steps):
             state, gain, remaining = next(run)
@@ -189,6 +209,10 @@ class Search:
 
     def merit(self, state: State) -> float:
         return state.statistics.log_likelihood - float(self._handicaps(state.statistics).sum())
+
+    def _costly(self, k: int) -> bool:
+        d = len(self.regularizer.columns.numeric)
+        return len(self.rows) * threads.work_per_row(k, d, self.structure.diagonal) > _COSTLY_PASS
 
     def _handicaps(self, statistics: Statistics) -> Floats:
         return _handicaps(statistics.counts, self._least_rows(len(statistics.counts)))
@@ -212,13 +236,13 @@ class Search:
         about = about or starts.independent(self.regularizer.columns, self.structure)
         return Statistics.stack([rows[labels == part].statistics(about) for part in range(k)])
 
-    def _grown(self, state: State, splits: list[tuple[float, Statistics]], n: int) -> State:
+    def _grown(self, state: State, splits: list[Split], n: int) -> State:
         """Make the n splits that gain most."""
         chosen = set(np.argsort([-gain for gain, _ in splits], kind="stable")[:n].tolist())
         parts = [two if k in chosen else state.statistics[[k]] for k, (_, two) in enumerate(splits)]
         return self.settle(Statistics.stack(parts), steps=8, tol=2e-3)
 
-    def _splits(self, state: State) -> list[tuple[float, Statistics]]:
+    def _splits(self, state: State) -> list[Split]:
         mixture, statistics = state.mixture, state.statistics
         _, shares, n_missing = mixture.evaluate(self.rows.values)
         points = self._points
@@ -240,7 +264,7 @@ class Search:
 
     def _split(
         self, whole: Statistics, rows: Rows, points: Floats, least: float, objective: Objective
-    ) -> tuple[float, Statistics]:
+    ) -> Split:
         """The best two components found for one component's rows, and what they gain."""
         options = []
         if len(rows) > 1:
