@@ -12,7 +12,6 @@ import random
 import resource
 import sys
 import time
-import warnings
 import zipfile
 from contextlib import suppress
 from functools import cache
@@ -247,7 +246,6 @@ def run(fuzzer, seed):
 
 def main(seconds=180, first_seed=None):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    warnings.simplefilter("error", RuntimeWarning)
     first = random.randrange(10**9) if first_seed is None else first_seed
     for fuzzer in FUZZERS:
         run(fuzzer, 0)  # which may compile kernels

@@ -24,7 +24,7 @@ from app.tables.table import Skipped
 
 if TYPE_CHECKING:
     from app.tables.training import Training
-    from app.tables.upload import Upload, from_columns, from_matrix, from_tensors, loads, read
+    from app.tables.upload import Upload, from_tensors, loads, read
 else:
 
     def __getattr__(name: str) -> Any:
@@ -35,8 +35,6 @@ else:
 
         return globals().setdefault(name, getattr(upload, name))
 
-
-Rows = Batch
 
 __all__ = [
     "CSV",
@@ -58,8 +56,6 @@ __all__ = [
     "Training",
     "Upload",
     "decompress",
-    "from_columns",
-    "from_matrix",
     "from_tensors",
     "loads",
     "media_type_of",

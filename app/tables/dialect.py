@@ -128,7 +128,7 @@ def _plain_header(line: bytes, expected: tuple[str, ...]) -> tuple[str, ...] | N
     tidy = all(name and name == name.strip() for name in names) and not re.search(
         '["\r\ufffd]', text
     )
-    return names if tidy and len(names) > 1 and set(names) >= set(expected) else None
+    return names if tidy and set(names) >= set(expected) else None
 
 
 def _named(lines: list[_Line], expected: Sequence[str]) -> _Line | None:

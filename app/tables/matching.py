@@ -32,10 +32,6 @@ class Batch(NamedTuple):
     errors: Mapping[int, str] | None = None  # by row, for on_error="flag"; bad cells are missing
     lines: Sequence[int] | Array | None = None  # of each row, in a text file
 
-    @property
-    def columns(self) -> Any:
-        return self.sent
-
     def line(self, row: int) -> int | None:
         return None if self.lines is None else int(self.lines[row])
 

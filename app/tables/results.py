@@ -4,7 +4,7 @@ orjson writes every number, in CSV too, and a block of rows at a time since it h
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -57,7 +57,7 @@ def write_points(
     meta: Mapping[str, Any],
     schema: Schema,
     columns: Mapping[str, Any],
-    sent: Any = None,
+    sent: Callable[[int], Column] | None = None,
 ) -> bytes:
     """Like `write`, where `points` and `std` have a column a feature.
 

@@ -1,7 +1,7 @@
 """A request's body and query, split into its rows and its options."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -56,12 +56,12 @@ class Upload:
         try:
             return match(table, schema, self.table, self.sample_weight, on_error, label_column)
         except DataError as error:
-            raise table.located(error) from None
+            raise self._told(error, table) from None
 
-    def widened(self, schema: Schema) -> Schema:
-        """`schema` with the levels that these rows add, for updating a model."""
+    def widened(self, schema: Schema, features: Collection[str] = ()) -> Schema:
+        """`schema` with the levels that these rows add, for updating a model with these features."""
         sent = self.rows(schema).sent if schema.levels else None
-        return schema.widened_by(sent) if sent else schema
+        return schema.widened_by(sent, features) if sent else schema
 
     def training(self, options: ColumnOptions = NO_CONTEXT) -> Training:
         """The rows as training data, with each column in its role."""
@@ -69,7 +69,13 @@ class Upload:
         try:
             return prepare(table, self.table, options, self.sample_weight)
         except DataError as error:
-            raise table.located(error) from None
+            raise self._told(error, table) from None
+
+    def _told(self, error: DataError, table: Table) -> DataError:
+        if self.media_type == media.XLSX and error.row is None and self.table.sheet is None:
+            remedy = "The first sheet was read; for another, set the option sheet"
+            return DataError(f"{error}. {remedy}", column=error.column)
+        return table.located(error)
 
     def _open(
         self, expected: Sequence[str] | None, flat_is_row: bool, label: str | None = None
@@ -80,10 +86,7 @@ class Upload:
             if self.media_type == media.PARQUET:
                 return media.parquet().ParquetTable(points, options.decimal, limits)  # type: ignore[no-any-return]
             if self.media_type == media.XLSX:
-                points = workbook.to_csv(points, options.sheet, limits)
-                options = options.model_copy(
-                    update={"delimiter": ",", "decimal": options.decimal or "."}
-                )
+                return workbook.open_sheet(points, options, expected or (), limits)
             return CsvTable(points, sniff(points, options, expected or ()), limits)
         if isinstance(points, JsonTable):
             points.decimal = options.decimal
@@ -203,11 +206,3 @@ def _read_json(body: bytes, content_type: str, limits: Limits) -> dict[str, Any]
             raise
         others = ", ".join(kind for kind in media.MEDIA_TYPES if kind != media.JSON)
         raise DataError(f"{error}. For a file, set Content-Type to one of {others}") from None
-
-
-def from_matrix(array: Array, schema: Schema) -> Array:
-    return Upload(array, media.NPY, _DEFAULT_LIMITS, {}).rows(schema).points
-
-
-def from_columns(arrays: Mapping[str, Array], schema: Schema) -> Array:
-    return from_tensors(arrays, schema).points

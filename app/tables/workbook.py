@@ -2,17 +2,18 @@
 
 import csv
 import functools
-import importlib
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
 from app.costs import IMPORT_SECONDS, spend
 from app.errors import ServiceError
-from app.tables.options import Limits
+from app.tables.delimited import CsvTable
+from app.tables.dialect import sniff
+from app.tables.options import Limits, TableOptions
 from gmm.data.names import fold_name
 from gmm.errors import DataError, GMMError, OptionError
 
@@ -24,18 +25,26 @@ _TREE_BYTES = 30  # of memory for each byte of XML, in the worst case
 def _openpyxl() -> Any:
     """It streams. Calamine is faster, but allocates the rectangle that two far cells span."""
     spend(seconds=IMPORT_SECONDS)
-    openpyxl = importlib.import_module("openpyxl")
+    import openpyxl
 
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
     return openpyxl
 
 
-def to_csv(data: bytes, sheet: str | None, limits: Limits) -> bytes:
+def open_sheet(
+    data: bytes, options: TableOptions, expected: Sequence[str], limits: Limits
+) -> CsvTable:
+    options = options.model_copy(update={"delimiter": ",", "decimal": options.decimal or "."})
+    text = _to_csv(data, options, limits)
+    return CsvTable(text, sniff(text, options, expected), limits)
+
+
+def _to_csv(data: bytes, options: TableOptions, limits: Limits) -> bytes:
     """One line for each row of the sheet."""
     rows, size = [], 0
     try:
-        for row in _rows(data, sheet, limits):
-            cells = [_text(cell) for cell in row]
+        for row in _rows(data, options.sheet, limits):
+            cells = [_text(cell, options.decimal) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             rows.append(cells)
@@ -77,7 +86,8 @@ def _rows(data: bytes, name: str | None, limits: Limits) -> Iterator[tuple[Any, 
     yield from found[0].iter_rows(values_only=True)
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, timedelta):
-        return str(cell.total_seconds())
+def _text(cell: Any, decimal: str | None) -> str:
+    cell = cell.total_seconds() if isinstance(cell, timedelta) else cell
+    if isinstance(cell, float):  # with the mark of the numbers that were typed as text
+        return str(cell).replace(".", decimal or ".")
     return "" if cell is None else " ".join(str(cell).splitlines())

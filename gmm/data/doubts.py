@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gmm.arrays import Floats
+from gmm.arrays import Array, Floats
 from gmm.data.cells import to_flag
-from gmm.data.roles import in_epoch_range, is_sorted, words
+from gmm.data.roles import Role, in_epoch_range, is_sorted, words
 from gmm.data.table import Column
 
 _LOOKED_AT = 4096  # rows, evenly spaced
@@ -20,41 +20,45 @@ _LABEL_NAME = re.compile(
 )
 
 
-def about_label(column: Column) -> Iterator[str]:
-    if _LABEL_NAME.fullmatch(words(column.name)):
-        try:
-            if len(set(map(to_flag, column.distinct[0].take(slice(10)).to_list()))) < 2:
-                return
-        except ValueError:
-            return
-        yield (
-            f"column {column.name!r} is a feature, but looks like a label. If it marks known "
-            "anomalies, set label_column; otherwise scoring needs it too"
-        )
-
-
-def about_numbers(column: Column) -> Iterator[str]:
-    values = column.numbers[:: len(column) // _LOOKED_AT + 1]
-    if len(values := values[~np.isnan(values)]) < _FEWEST_ROWS:
+def about_role(column: Column, role: str) -> Iterator[str]:
+    begin, name = f"column {column.name!r} is a feature, but", words(column.name)
+    if _LABEL_NAME.fullmatch(name) and _is_flag(column):
+        yield f"{begin} looks like a label. If it marks known anomalies, set label_column"
+    if role != Role.NUMBER or len(values := _thinned(column.numbers)) < _FEWEST_ROWS:
         return
-    name, low, high = column.name, values.min(), values.max()
     whole = (values == values.round()).all()
-    if in_epoch_range(low, high) and (whole or is_sorted(values)):
+    if in_epoch_range(values.min(), values.max()) and (whole or is_sorted(values)):
         yield (
-            f"column {name!r} is a feature, but may be times since 1970. If so, set time_column "
-            "or list it in ignore; if not, list it in numeric"
+            f"{begin} may be times since 1970. If so, set time_column, or leave it out with "
+            "ignore; if not, list it in numeric"
         )
-    elif whole and _only_rises(words(name), values):
+    elif whole and _only_rises(name, values):
         yield (
-            f"column {name!r} is a feature, but only rises, so later rows may be flagged for "
-            "being later. If it is a date or a count of rows, list it in ignore; if not, in numeric"
+            f"{begin} only rises, so later rows may be flagged for being later. If it is a date "
+            "or counts rows, leave it out with ignore; if not, list it in numeric"
         )
-    for extreme in {low, high} if low < high else ():
+
+
+def about_sentinels(name: str, numbers: Array) -> Iterator[str]:
+    values = _thinned(numbers)
+    for extreme in sorted({values.min(), values.max()}) if len(values) >= _FEWEST_ROWS else ():
         if _is_sentinel(extreme, values):
             yield (
                 f"column {name!r} is {extreme:.0f} in {(values == extreme).mean():.0%} of its "
                 f"cells, far from the rest. If that means no value, set na_values to {extreme:.0f}"
             )
+
+
+def _thinned(numbers: Array) -> Floats:
+    values = numbers[:: len(numbers) // _LOOKED_AT + 1].astype(np.float64)
+    return values[np.isfinite(values)]
+
+
+def _is_flag(column: Column) -> bool:
+    try:
+        return len(set(map(to_flag, column.distinct[0].take(slice(_FEWEST_ROWS)).values()))) == 2
+    except ValueError:
+        return False
 
 
 def _only_rises(name: str, values: Floats) -> bool:
@@ -64,10 +68,11 @@ def _only_rises(name: str, values: Floats) -> bool:
 
 
 def _is_sentinel(extreme: float, values: Floats) -> bool:
-    others = values[values != extreme]
-    if len(values) - len(others) < max(_SENTINEL_ROWS, _SENTINEL_SHARE * len(values)):
+    if extreme == 0 or extreme % 1:
         return False
-    if extreme == 0 or extreme % 1 or len(np.unique(others)) < _SENTINEL_ROWS:
+    others = values[values != extreme]
+    rare = len(values) - len(others) < max(_SENTINEL_ROWS, _SENTINEL_SHARE * len(values))
+    if rare or len(np.unique(others)) < _SENTINEL_ROWS:  # a few values are a scale, with no far end
         return False
     quartiles, gap = np.quantile(others, [0.25, 0.75]), abs(others - extreme).min()
     lone_negative = extreme < 0 <= others.min() and gap > 1

@@ -1,12 +1,12 @@
 """Schema inference: which columns of a table a detector learns from, and why not the others."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gmm.data import doubts
-from gmm.data.levels import MAX_ENTITIES, MAX_LEVELS, check_count, choose_levels
+from gmm.data.levels import MAX_ENTITIES, MAX_LEVELS, check_spellings, choose_levels
 from gmm.data.names import locate
 from gmm.data.options import ColumnOptions
 from gmm.data.roles import Role, guess, holds_numbers
@@ -17,7 +17,6 @@ from gmm.errors import DataError, OptionError
 _CONTEXT = {"time_column": Role.TIME, "entity_column": Role.ENTITY, "label_column": Role.LABEL}
 _ROWS_AN_IDENTIFIER = 3  # with fewer, a value's rows say little about each other
 _MOST_IDENTIFIERS = 4  # that are kept for the detector to look at; each costs a column of memory
-_SPELLINGS_A_LEVEL = 2  # a column with more distinct cells than this allows is refused unread
 
 
 def infer(
@@ -65,7 +64,12 @@ def infer(
         if roles[name] in (Role.IDENTIFIER, Role.FREE_TEXT)
         and 2 < named[name].n_distinct <= len(named[name]) / _ROWS_AN_IDENTIFIER
     ][:_MOST_IDENTIFIERS]
-    unsettled = [named[name] for name in features if name not in chosen and name not in required]
+    warnings: list[str] = []
+    for name in features:
+        if name not in chosen and name not in required:
+            warnings += doubts.about_role(named[name], roles[name])
+        if roles[name] == Role.NUMBER:
+            warnings += doubts.about_sentinels(name, named[name].numbers)
     return {
         "features": [*features, *(x for x in (time, entity, label) if x is not None), *identifiers],
         "levels": levels,
@@ -75,12 +79,12 @@ def infer(
         "day_first": day_first,
         "na_values": options.na_values,
         "ignored": ignored,
-        "warnings": list(_warnings(unsettled, roles)),
+        "warnings": warnings,
     }
 
 
 def levels_of(column: Column, limit: int) -> tuple[str, ...]:
-    check_count(column.name, column.n_distinct // _SPELLINGS_A_LEVEL, limit)
+    check_spellings(column.name, column.n_distinct, limit)
     return choose_levels(column.name, column.counts(), limit)
 
 
@@ -119,10 +123,3 @@ def _parses(column: Column, options: ColumnOptions) -> bool:
         return bool(np.isfinite(sample.times(zone_named(options.timezone), day_first)).any())
     except DataError:
         return False
-
-
-def _warnings(columns: list[Column], roles: Mapping[str, str]) -> Iterator[str]:
-    for column in columns:
-        yield from doubts.about_label(column)
-        if roles[column.name] == Role.NUMBER:
-            yield from doubts.about_numbers(column)

@@ -13,6 +13,7 @@ from gmm.errors import DataError
 
 MAX_LEVELS = 1000  # of a feature: each costs every component a parameter
 MAX_ENTITIES = 1_000_000  # their names and baselines are part of the model
+_SPELLINGS_A_LEVEL = 2  # on average, at most
 _REGION_CODE = re.compile("(?!NO)[A-Z]{2}|EMEA|APAC|LATAM")
 
 
@@ -82,6 +83,11 @@ def check_count(name: str, n_levels: int, limit: int) -> None:
     if n_levels > limit:
         why = f"has more than the limit of {limit:,} distinct values"
         raise DataError(f"column {name!r} {why}; leave it out", column=name)
+
+
+def check_spellings(name: str, n_labels: int, limit: int) -> None:
+    """Refuse a column early, before its labels are merged into levels."""
+    check_count(name, n_labels // _SPELLINGS_A_LEVEL, limit)
 
 
 def to_identifier(cell: Any) -> float:

@@ -15,8 +15,8 @@ import numpy as np
 
 from gmm.arrays import Floats, Integers
 from gmm.data.cells import parse_number
-from gmm.data.levels import MAX_ENTITIES, MAX_LEVELS, check_count, choose_levels
-from gmm.data.roles import counts_rows
+from gmm.data.levels import MAX_ENTITIES, MAX_LEVELS, check_spellings, choose_levels
+from gmm.data.roles import SURE_ROWS, counts_rows
 from gmm.data.rows import Partitioned, Rows
 from gmm.data.schema import Schema
 from gmm.data.table import Column, stack
@@ -43,14 +43,17 @@ class ColumnSample(NamedTuple):
             cells = [
                 x if n is None or x.isdigit() else n for x, n in zip(cells, numbers, strict=True)
             ]
-        is_counter = column.is_numeric and counts_rows(head.numbers) if len(head) >= 8 else None
+        is_counter = (
+            column.is_numeric and counts_rows(head.numbers) if len(head) >= SURE_ROWS else None
+        )
         return cls(replace(sample, cells=cells, decimal="."), is_counter)
 
 
 def join_samples(samples: Sequence[ColumnSample]) -> Column:
     cells = [cell for sample in samples for cell in sample.column.cells]
     if {sample.is_counter for sample in samples} - {None} == {True}:
-        cells = list(range(len(cells)))
+        first = np.fmin.reduce(Column("", cells, ".", faults={}).numbers, initial=np.nan)
+        cells = (first + np.arange(len(cells))).tolist()
     return replace(samples[0].column, cells=cells)
 
 
@@ -81,7 +84,7 @@ def with_shared_levels(rows: Partitioned, unbounded: Sequence[str | None]) -> Pa
     for counts in rows.map(_count):
         for name, total in totals.items():
             total.update(counts[name])
-            check_count(name, len(total) // 2, limits[name])
+            check_spellings(name, len(total), limits[name])
     levels = {name: choose_levels(name, total, limits[name]) for name, total in totals.items()}
     rows.schema = replace(rows.schema, levels=levels)
     return rows.derive(partial(_recode, rows.schema))

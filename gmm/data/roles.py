@@ -15,15 +15,14 @@ from gmm.data.cells import Opaque, readings
 from gmm.data.levels import MAX_LEVELS
 from gmm.data.table import Column
 from gmm.data.texts import Texts
-from gmm.data.times import looks_like_time
+from gmm.data.times import SPREADSHEET_DAYS, looks_like_time
 
 _FEW_LEVELS = 64  # so many are a category if they repeat at all
 _ROWS_A_LEVEL = 20  # more are one if each can be learned
 _FEW_NUMBERED, _ROWS_A_NUMBERED = 20, 100  # labels such as C17 are more often identifiers
-_SURE_ROWS = 8  # chance makes no pattern of this length
+SURE_ROWS = 8  # chance makes no pattern of this length
 _EXPECTED_REPEATS = 15  # among measurements; none at all has a chance of 3e-7
 _EPOCH_YEARS = (6e8, 2.2e9)  # 1989 to 2039, in seconds
-_SPREADSHEET_YEARS = (32_000, 55_000)  # 1987 to 2050, in days
 
 
 class Role(StrEnum):
@@ -98,7 +97,7 @@ def holds_numbers(column: Column) -> bool:
 
 def counts_rows(values: Floats) -> bool:
     """Whether the values go up, or down, by 1."""
-    if len(values) < _SURE_ROWS or abs(values[-1] - values[0]) != len(values) - 1:
+    if len(values) < SURE_ROWS or abs(values[-1] - values[0]) != len(values) - 1:
         return False
     return bool((abs(np.diff(values)) == 1).all())
 
@@ -154,15 +153,15 @@ def _role_of_numbers(name: str, column: Column) -> Role:
 
 
 def _is_time(name: str, named: bool, values: Floats) -> bool:
-    low, high, many = values.min(), values.max(), len(values) >= _SURE_ROWS
+    low, high, many = values.min(), values.max(), len(values) >= SURE_ROWS
     if in_epoch_range(low, high):
         return named or (many and _ticks(values))
     for unit in (1, 1e6):
         if 19000101 * unit <= low and high <= 21000000 * unit:  # 20240131, maybe with a time
             month, day = np.divmod(values // unit % 10000, 100)
             valid = ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all()
-            return bool(valid and (named or len(np.unique(values // unit)) >= _SURE_ROWS))
-    if _DATE_NAME.fullmatch(name) and _SPREADSHEET_YEARS[0] <= low <= high <= _SPREADSHEET_YEARS[1]:
+            return bool(valid and (named or len(np.unique(values // unit)) >= SURE_ROWS))
+    if _DATE_NAME.fullmatch(name) and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
         return True
     clock = name in ("time", "timestamp", "ts", "epoch")
     return bool(clock and many and low < high and is_sorted(values))
@@ -172,7 +171,7 @@ def _ticks(values: Floats) -> bool:
     """Whether most steps are the same, as a clock's are."""
     steps = np.diff(values[:10_000])
     steps = steps[steps != 0]
-    return len(steps) >= _SURE_ROWS - 1 and bool((steps == np.median(steps)).mean() > 0.5)
+    return len(steps) >= SURE_ROWS - 1 and bool((steps == np.median(steps)).mean() > 0.5)
 
 
 def is_sorted(values: Floats) -> bool:

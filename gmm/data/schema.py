@@ -1,23 +1,31 @@
 """Named columns, and the conversion of callers' rows to the matrix that the package works on."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
-from gmm.data import frames
+from gmm.data import doubts, frames
 from gmm.data.caching import cached_property
 from gmm.data.cells import INFINITE, to_flag
 from gmm.data.inference import infer, levels_of
-from gmm.data.levels import MAX_ENTITIES, Codes, check_count, merge_spellings, to_identifier
+from gmm.data.levels import (
+    MAX_ENTITIES,
+    MAX_LEVELS,
+    Codes,
+    check_count,
+    merge_spellings,
+    to_identifier,
+)
 from gmm.data.levels import fold as fold
 from gmm.data.names import check_distinct, default_names, locate
 from gmm.data.options import ColumnOptions
-from gmm.data.roles import holds_numbers
+from gmm.data.roles import Role, holds_numbers
 from gmm.data.table import Column, stack, without_sentinels
 from gmm.data.times import to_time, zone_named
 from gmm.errors import DataError
@@ -74,8 +82,11 @@ class Schema:
         for option in ("time_column", "entity_column", "label_column"):
             if name := getattr(options, option, None):
                 raise DataError(f"{option}: an array has no column {name!r}; pass a DataFrame")
-        width = as_matrix(rows).shape[1]
-        return cls(default_names(width), na_values=tuple(options.na_values if options else ()))
+        schema = cls.unnamed((matrix := as_matrix(rows)).shape[1])
+        if options is None or options.na_values:
+            return replace(schema, na_values=tuple(options.na_values if options else ()))
+        warnings = map(doubts.about_sentinels, schema.features, matrix.T)
+        return replace(schema, warnings=tuple(chain(*warnings)))
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column], options: ColumnOptions | None) -> "Schema":
@@ -84,11 +95,12 @@ class Schema:
             return cls(tuple(column.name for column in columns), levels)
         na_values = tuple(options.na_values)
         schema = cls(**infer([replace(x, na_values=na_values) for x in columns], options))
-        if not schema.ignored:
-            return schema
-        left_out = ", ".join(f"{name!r} ({why})" for name, why in schema.ignored.items())
-        warning = f"these columns are no features: {left_out}. To model one, pass a schema"
-        return replace(schema, warnings=(*schema.warnings, warning))
+        left_out = [
+            f"column {name!r} is left out ({why}); to model it, pass a schema"
+            for name, why in schema.ignored.items()
+            if why != Role.TIMESTAMP
+        ]
+        return replace(schema, warnings=(*schema.warnings, *left_out))
 
     @classmethod
     def unnamed(cls, width: int) -> "Schema":
@@ -170,13 +182,16 @@ class Schema:
         columns = self.columns(rows) if self.levels else None
         return self if columns is None else self.widened_by(columns.__getitem__)
 
-    def widened_by(self, column_at: Callable[[int], Column]) -> "Schema":
+    def widened_by(
+        self, column_at: Callable[[int], Column], bounded: Collection[str] = ()
+    ) -> "Schema":
+        """The `bounded` columns may have no more levels than a feature that came as text."""
         levels = dict(self.levels)
         for at, n_known in self.n_levels.items():
             name, counts = self.features[at], self._read_alike(column_at(at)).counts()
             code = self.converters[name]
             levels[name] += merge_spellings({x: n for x, n in counts.items() if code(x) == n_known})
-            check_count(name, len(levels[name]), MAX_ENTITIES)
+            check_count(name, len(levels[name]), MAX_LEVELS if name in bounded else MAX_ENTITIES)
         return self if levels == self.levels else replace(self, levels=levels)
 
     def translate(self, values: Floats, source: "Schema") -> Floats:

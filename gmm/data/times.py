@@ -22,6 +22,7 @@ _EARLIEST, _LATEST = -3e10, 1e11  # about the years 1000 and 5000
 _UNITS = (1.0, 1e3, 1e6, 1e9)
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by their number of digits
 _COMPACT_YEARS = (1900, 2100)  # as epoch numbers, these are before 1977 or after 2500
+SPREADSHEET_DAYS = (32_000, 55_000)  # 1987 to 2050; as seconds, the morning of 1 January 1970
 _QUARTER_HOUR = 900
 
 # In English, German, French, Spanish, Portuguese, Italian and Dutch, without accents.
@@ -113,6 +114,10 @@ def from_numbers(numbers: Floats) -> Floats:
     unit = np.searchsorted(_LATEST * np.array(_UNITS[:-1]), abs(numbers), side="right")
     seconds: Floats = numbers / np.array(_UNITS)[unit]
     seconds[(seconds < _EARLIEST) | (seconds > _LATEST)] = np.inf
+    if not (
+        (numbers < SPREADSHEET_DAYS[0]) | (numbers > SPREADSHEET_DAYS[1]) & (seconds < np.inf)
+    ).any():
+        seconds[~np.isnan(numbers)] = np.inf
     for digits in _COMPACT:
         first, last = (year * 10.0 ** (digits - 4) for year in _COMPACT_YEARS)
         seconds[(first <= numbers) & (numbers < last)] = np.inf
@@ -162,6 +167,8 @@ def looks_like_time(text: str) -> bool:
 
 
 def _from_number(number: float) -> datetime | float | None:
+    if SPREADSHEET_DAYS[0] <= number <= SPREADSHEET_DAYS[1]:
+        raise ValueError(f"{number:g} may be a spreadsheet's count of days; format it as a date")
     for digits, spelling in _COMPACT.items():
         if _COMPACT_YEARS[0] <= number / 10.0 ** (digits - 4) < _COMPACT_YEARS[1]:
             try:

@@ -90,6 +90,12 @@ def test_a_model_keeps_the_order_of_its_dates():
     assert read(["03.04.2024"]) == read(["2024-04-03"])
 
 
+def test_a_spreadsheets_days_are_not_taken_for_seconds():
+    with pytest.raises(DataError, match="count of days"):
+        read([45296.5, None, 45297])
+    assert_array_equal(read(np.arange(0, 90_000, 3000)), np.arange(0, 90_000, 3000))
+
+
 def test_an_unknown_zone_is_named():
     with pytest.raises(OptionError, match="'Paris' is no IANA name"):
         Schema.of({"x": [1.5, 2]}, ColumnOptions(timezone="Paris"))
