@@ -33,6 +33,8 @@ def test_every_example_works_and_is_answered_as_documented(scratch):
     for template, operations in document["paths"].items():
         path = template.format(name="geyser", ref="geyser", alias="first", version=1, id=0)
         for method, operation in operations.items():
+            required = [x for x in operation.get("parameters", []) if x.get("required")]
+            assert all(x.get("examples") or x["name"] == "id" for x in required), path
             described = operation.get("requestBody", {}).get("content", {}).get("application/json")
             for example in described["examples"].values() if described else ():
                 response = scratch.http.request(method, path, json=example["value"])
@@ -45,7 +47,8 @@ def test_every_example_works_and_is_answered_as_documented(scratch):
                     schema = part["schema"] | {"components": document["components"]}
                     jsonschema.Draft202012Validator(schema).validate(value)
                 tried.add(operation["operationId"])
-    assert tried >= {"train", "update", "score", "impute", "sample", "drift", "compare", "infer"}
+    assert tried >= {"train", "update", "score", "evaluate", "import_model", "compare", "infer"}
+    assert tried >= {"impute", "sample", "drift"}
 
 
 def test_schemathesis_finds_no_500_and_no_response_off_its_schema(scratch, tmp_path):

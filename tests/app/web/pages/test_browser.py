@@ -1,6 +1,7 @@
 """The pages as a person uses them, in headless Chromium."""
 
 import csv
+import os
 import re
 import shutil
 
@@ -255,6 +256,7 @@ def test_the_plots_of_a_new_store_are_not_those_of_the_old(open_tab, start_serve
     assert ["east" in svg for svg in shown] == [False, True]
 
 
+@pytest.mark.timeout(600)
 def test_every_example_of_the_api_s_page_succeeds(page, site):
     site.http.delete("/v1/models/geyser?all=true")
     page.goto("/docs")
@@ -262,7 +264,11 @@ def test_every_example_of_the_api_s_page_succeeds(page, site):
     failed = {}
     for operation in page.locator(".opblock").all():
         name = operation.get_attribute("id")
-        if name.endswith(("get_job", "cancel_job")):  # no example can know a job's id
+        # Swagger takes seconds for each, so only `make examples-test` runs them all.
+        is_due = os.environ.get("EVERY_EXAMPLE") or name.endswith(
+            ("-train", "-import_model", "-evaluate")
+        )
+        if not is_due or name.endswith("_job"):  # no example can know a job's id
             continue
         with page.expect_response(lambda answer: "/docs" not in answer.url) as answer:
             for control in (".opblock-summary-control", ".try-out__btn", ".execute"):
