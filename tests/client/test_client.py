@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from app import tables
-from gmm_client import Client, ClientError, Scores
+from gmm_client import Client, ClientError, Scores, bodies
 from tests.support.data import FAITHFUL_FEATURES, faithful
 from tests.support.rows import encode, npy
 
@@ -114,6 +114,11 @@ def test_outputs_leave_the_others_out(client, geyser, rows):
         None,
     )
     assert len(client.score("geyser", rows, outputs="explanation").explanation) == len(rows)
+
+
+def test_files_have_the_types_that_the_service_gives_them(tmp_path):
+    for name in [*FILES, "h.XLSX", "i.pq", "j.ndjson.gz", "k"]:
+        assert bodies.encode(tmp_path / name, {}).media_type == tables.media_type_of(name)
 
 
 def test_fields_of_a_newer_service_are_ignored():

@@ -1,23 +1,22 @@
 """Judging one or two versions by an uploaded file's labels."""
 
-import io
-import uuid
 from typing import Literal
 
 import numpy as np
 from fastapi import APIRouter
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
+from app.store.registry import Loaded
 from app.usecases.evaluation import EvaluationReport, Evaluator
 from app.usecases.options import EvaluateOptions
-from app.web import problems
-from app.web.context import Current
+from app.web.context import Context, Current
 from app.web.pages import drawing
-from app.web.pages.forms import MISTAKES, Entries, Kept, Submitted
-from app.web.pages.render import page, redirect
+from app.web.pages.forms import Entries, Kept, Submission, Submitted
+from app.web.pages.render import page
+from app.web.pages.results import produce
+from app.web.pages.scratch import Kind
 from gmm.monitoring.evaluation import RATES
 
 router = APIRouter()
@@ -38,27 +37,7 @@ async def show_form(request: Request, ref: str, context: Current) -> Response:
 
 @router.post("/models/{ref}/evaluate")
 async def evaluate(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    model, id = await context.plane.model(ref), uuid.uuid4().hex
-
-    def judge() -> bytes:
-        upload = form.upload(form.options(EvaluateOptions), context.plane.batch_limits)
-        report = Evaluator(context.scorer, context.service.registry).report(
-            model, upload, _CURVE_RATES
-        )
-        rate = model.detector.false_alarm_rate
-        return (
-            Results(filename=form.entries.filename, own_rate=rate, report=report)
-            .model_dump_json()
-            .encode()
-        )
-
-    try:
-        results = await context.plane.run(request, model.name, judge)
-        await run_in_threadpool(form.scratch.write, id, "evaluation", io.BytesIO(results))
-    except MISTAKES as error:
-        status, entries = problems.describe(error).status, await form.refused(error)
-        return page(request, "evaluate.html", status, model=model, form=entries)
-    return redirect(request, f"/evaluations/{id}")
+    return await produce(request, context, ref, form, _evaluate, "evaluate.html", "/evaluations")
 
 
 @router.get("/evaluations/{id}")
@@ -78,3 +57,15 @@ async def plot(id: str, kind: Literal["recall", "precision"], scratch: Kept) -> 
         return plots.draw_curves(results.report, kind, results.own_rate)
 
     return await drawing.svg(draw)
+
+
+def _evaluate(context: Context, model: Loaded, form: Submission) -> dict[Kind, bytes]:
+    upload = form.upload(form.options(EvaluateOptions), context.plane.batch_limits)
+    results = Results(
+        filename=form.entries.filename,
+        own_rate=model.detector.false_alarm_rate,
+        report=Evaluator(context.scorer, context.service.registry).report(
+            model, upload, _CURVE_RATES
+        ),
+    )
+    return {"evaluation": results.model_dump_json().encode()}

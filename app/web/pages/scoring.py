@@ -1,14 +1,11 @@
 """Scoring an uploaded file: its flagged rows with their reasons, and every row as CSV."""
 
 import functools
-import io
-import uuid
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Query
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
@@ -19,14 +16,15 @@ from app.store.registry import Loaded
 from app.usecases import wording
 from app.usecases.options import ScoreOptions
 from app.usecases.scoring import Columns
-from app.web import problems
 from app.web.context import Context, Current
-from app.web.pages.forms import MISTAKES, Entries, Kept, Submission, Submitted
-from app.web.pages.render import HEADERS, page, redirect
+from app.web.pages.forms import Entries, Kept, Submission, Submitted
+from app.web.pages.render import HEADERS, page
+from app.web.pages.results import produce
+from app.web.pages.scratch import Kind
 
 router = APIRouter()
 
-_PAGE_ROWS = 500
+_PAGE_ROWS, _MOST_LISTED = 500, 20_000  # each page reads the whole list
 _FLAGGED_ROW_BYTES = 3000  # of memory, as objects and as text
 _TOP = 3  # reasons a row, unless the form says otherwise
 _MINOR = 0.2  # of the main reason's share; a smaller one would blame an ordinary cell
@@ -50,10 +48,10 @@ class Results(BaseModel):
     filename: str
     n_rows: int
     n_pooled: int
-    n_unexplained: int
+    n_flagged: int
     false_alarm_rate: float
     skipped: list[tables.Skipped]
-    flagged: list[Flagged]  # the most unusual first
+    flagged: list[Flagged]  # the most unusual first, as many as can be explained
 
 
 @router.get("/models/{ref}/score")
@@ -63,17 +61,7 @@ async def show_form(request: Request, ref: str, context: Current) -> Response:
 
 @router.post("/models/{ref}/score")
 async def score(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    model, id = await context.plane.model(ref), uuid.uuid4().hex
-    try:
-        results, csv = await context.plane.run(
-            request, model.name, lambda: _score(context, model, form)
-        )
-        await run_in_threadpool(form.scratch.write, id, "scores", io.BytesIO(csv))
-        await run_in_threadpool(form.scratch.write, id, "flagged", io.BytesIO(results))
-    except MISTAKES as error:
-        status, entries = problems.describe(error).status, await form.refused(error)
-        return page(request, "score.html", status, model=model, form=entries)
-    return redirect(request, f"/scores/{id}")
+    return await produce(request, context, ref, form, _score, "score.html", "/scores")
 
 
 @router.get("/scores/{id}")
@@ -90,8 +78,7 @@ def download(id: str, scratch: Kept) -> Response:
     return Response(scratch.read(id, "scores"), headers=HEADERS | attachment, media_type=tables.CSV)
 
 
-def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, bytes]:
-    """The `Results` as JSON, and the download."""
+def _score(context: Context, model: Loaded, form: Submission) -> dict[Kind, bytes]:
     upload = form.upload(form.options(ScoreOptions), context.plane.batch_limits)
     asked = ScoreOptions.parse(upload.options)
     batch = upload.rows(model.detector.schema, asked.on_error)
@@ -101,16 +88,17 @@ def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, by
         assert batch.sent
         return batch.sent(model.detector.schema.features.index(feature)).to_list()
 
-    def write(scores: Columns) -> tuple[bytes, bytes]:
+    def write(scores: Columns) -> dict[Kind, bytes]:
         rows = np.flatnonzero(scores["is_anomaly"])
         rows = rows[scores["p_value"][rows].argsort(kind="stable")]
         # A stale model flags every row, which must not cost the user the whole answer.
         most = context.settings.max_explained_cells // len(model.detector.features)
-        explained = context.scorer.explain(model, batch.points[rows[:most]], asked.top or _TOP)
-        reasons = dict(zip(rows[:most].tolist(), explained, strict=True))
-        spend(_FLAGGED_ROW_BYTES * len(rows) + 16 * len(batch.points))
+        listed = rows[: min(most, _MOST_LISTED)]
+        explained = context.scorer.explain(model, batch.points[listed], asked.top or _TOP)
+        spend(_FLAGGED_ROW_BYTES * len(listed) + 16 * len(batch.points))
         flagged = [
-            _flagged(row, batch, scores, reasons.get(row, []), sent) for row in rows.tolist()
+            _flagged(row, batch, scores, ranked, sent)
+            for row, ranked in zip(listed.tolist(), explained, strict=True)
         ]
         results = Results(
             name=model.name,
@@ -118,12 +106,12 @@ def _score(context: Context, model: Loaded, form: Submission) -> tuple[bytes, by
             filename=form.entries.filename,
             n_rows=len(batch.points),
             n_pooled=int(np.sum(scores.get("pooled", 0))),
-            n_unexplained=len(rows[most:]),
+            n_flagged=len(rows),
             false_alarm_rate=asked.false_alarm_rate or model.detector.false_alarm_rate,
             skipped=list(batch.skipped),
             flagged=flagged,
         )
-        return results.model_dump_json().encode(), _csv(results, scores)
+        return {"flagged": results.model_dump_json().encode(), "scores": _csv(results, scores)}
 
     # The page needs every output, whatever a JSON file asks for beside its points.
     options = ScoreOptions(false_alarm_rate=asked.false_alarm_rate, on_error=asked.on_error)

@@ -3,6 +3,7 @@ import pytest
 
 from tests.support.data import two_blobs
 from tests.support.jobs import ROWS, ended, running, submit, trainer_paused
+from tests.support.server import wait_for
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,9 @@ def test_a_new_component_is_warned_of_and_the_others_keep_their_numbers(server):
 def test_a_running_job_never_undoes_a_rollback(server, promote):
     name = f"undone-{promote}"
     server.train(name, **ROWS)
-    server.train(name, **ROWS)
+    last = server.train(name, **ROWS)["id"]
+    # A job succeeds a moment before its trainer is free.
+    wait_for(lambda: any("job stopped" in x and last in x for x in server.log.splitlines()))
     with trainer_paused(server):
         id = submit(server, name, ROWS | {"promote": promote})
         running(server, id)
