@@ -19,6 +19,10 @@ from gmm.data.table import Column
 from gmm.errors import DataError
 
 _SHORT_ROWS = 1000  # that there is room for, beside as many full rows as the bytes could hold
+_UNENDED = {
+    scan.BAD_QUOTE: "it has a quote that is out of place, or is never closed",
+    scan.ENDLESS: "it has far more cells than there are columns",
+}
 _TOTAL = re.compile(r"((grand )?totals?|sum) ?:?", re.I)
 
 
@@ -38,9 +42,7 @@ class CsvTable(ScannedTable):
         whole, skipped = line == 1 and last, list(dialect.skipped if line == 1 else ())
         at, first = (dialect.start, dialect.first_line) if line == 1 else (0, line)
         array, size = np.frombuffer(data, np.uint8), len(data)
-        n_lines = scan.count(array, at, size, scan.LF, -1) + 1
-        n_lines += scan.count(array, at, size, scan.CR, scan.LF)
-        room = min(n_lines, size // width + _SHORT_ROWS, limits.max_rows + 1)
+        room = min(scan.count_lines(array, at), size // width + _SHORT_ROWS, limits.max_rows + 1)
         super().__init__(array, width, room)
         notes = np.empty((4, room), np.int64)
         marks = ord(dialect.delimiter), ord(self.decimal or ".")
@@ -70,16 +72,16 @@ class CsvTable(ScannedTable):
         rows = np.flatnonzero(counts != self.width)
         spend(300 * len(rows), 1e-6 * len(rows))
         self.broken = dict(zip(rows.tolist(), counts[rows].tolist(), strict=True))
-        if len(rows) and (overflowed or counts[-1] == scan.BAD_QUOTE):  # the rest was not read
-            row = int(rows[0] if overflowed else rows[-1])
-            why = f"and many more have other than {self.width} cells"
-            why = why if overflowed else "has a quote that is out of place, or is never closed"
-            raise self.located(DataError(f"row {row} {why}", row))
+        if len(rows) and counts[-1] < 0:
+            raise self.located(DataError.at(int(rows[-1]), None, _UNENDED[counts[-1]]))
+        if len(rows) and overflowed:
+            why = f"it has other than {self.width} cells, as have very many more"
+            raise self.located(DataError.at(int(rows[0]), None, why))
 
     def _other_lines(self, whole: bool, last: bool) -> Iterator[tuple[int, str]]:
         """The scanned rows that are none, each with the reason."""
         content, n = self._notes[scan.CONTENT], self.n_rows
-        sound = self._notes[scan.N_CELLS] != scan.BAD_QUOTE
+        sound = self._notes[scan.N_CELLS] >= 0
         filled = np.flatnonzero((content != scan.EMPTY) | ~sound)
         n = int(filled[-1]) + 1 if len(filled) else 0
         if last:

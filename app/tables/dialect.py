@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from app.costs import spend
 from app.tables.options import TableOptions
+from app.tables.scan import MOST_CELLS
 from app.tables.text import undecodable
 from gmm.data.cells import MISSING, is_missing, readings
 from gmm.data.names import fold_name
@@ -168,6 +169,8 @@ def _split(text: str, delimiter: str) -> list[_Line]:
     blanks = end = 0
     try:
         for row in reader:
+            if len(row) > MOST_CELLS:
+                raise csv.Error(f"it has more than {MOST_CELLS:,} cells")
             line = "".join(islice(written, reader.line_num - end))
             start, end = end + 1, reader.line_num
             if any(cells := [cell.strip() for cell in row]):
@@ -178,7 +181,7 @@ def _split(text: str, delimiter: str) -> list[_Line]:
             if len(lines) == _SAMPLE_LINES:
                 break
     except csv.Error as error:
-        if not lines:  # otherwise the rows before this very long cell will do
+        if not lines:  # otherwise the rows before this very long one will do
             raise DataError(f"line {end + 1} cannot be read: {error}", line=end + 1) from None
     return lines
 

@@ -19,6 +19,7 @@ from app.costs import spend
 from app.tables import scan
 from app.tables.options import Limits
 from app.tables.table import ScannedTable, Table, listed
+from app.tables.text import PIECE_BYTES
 from gmm.data.cells import ABSENT, Opaque
 from gmm.data.table import Column
 from gmm.errors import DataError
@@ -86,12 +87,13 @@ def read_lines(data: bytes, limits: Limits) -> Any:
             table.lines = range(1, table.n_rows + 1)
             table.skipped = listed((table.n_rows + 1 + at, "blank line") for at in range(len(rest)))
             return table
+    n_lines = scan.count_lines(np.frombuffer(data, np.uint8), start)
+    limits.check_shape(n_lines - 1, 0)
+    spend(200 * n_lines, 2e-6 * n_lines)
     rows, lines, blanks, faults = Lines(), [], [], {}
     for line, found in enumerate(
         re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?").finditer(data, start), 1
     ):
-        spend(200, 2e-6)
-        limits.check_shape(line, 0)
         if not found[1].strip():
             blanks.append(line)
             continue
@@ -199,10 +201,10 @@ def _cut_out(
     """The document with a token for each list of rows under `key`, and the rows by their token."""
     found: dict[str, JsonTable] = {}
     name, parts, done = f'"{key}"'.encode(), list[bytes](), 0
-    at = data.find(name)
+    at = _find(data, name, 0)
     while at >= 0 and (match := _OPENING.match(data, at + len(name))):
         # Only tensors come several to a document, and each is measured up to the next.
-        at = data.find(name, match.end()) if numeric else -1
+        at = _find(data, name, match.end()) if numeric else -1
         end = at if at >= 0 else len(data)
         table = JsonTable.scan(data, match.end(), end, limits) if end - match.end() > 256 else None
         if not table or data[table.end : table.end + 1] != b"]":
@@ -213,6 +215,14 @@ def _cut_out(
         parts += data[done : match.end() - 1], f'"{token}"'.encode()
         done = table.end + 1
     return b"".join([*parts, data[done:]]), found
+
+
+def _find(data: bytes, text: bytes, start: int) -> int:
+    """As `bytes.find`, which holds the GIL, a piece at a time."""
+    for piece in range(start, len(data), PIECE_BYTES):
+        if (at := data.find(text, piece, piece + PIECE_BYTES + len(text))) >= 0:
+            return at
+    return -1
 
 
 def _parse(data: bytes) -> Any:

@@ -47,8 +47,10 @@ def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) 
     parts: list[bytes] = []
     for name, values in {**meta, **columns}.items():
         parts += b",", _dumps(name), b":"
-        blocks = [_dumps(values[rows]) for rows in _blocks([values])] if name in columns else []
-        parts += [b"[", b",".join(x[1:-1] for x in blocks), b"]"] if blocks else [_dumps(values)]
+        blocks = list(_blocks([values])) if name in columns else []
+        for rows in blocks:
+            parts += b"," if rows.start else b"[", _dumps(values[rows])[1:-1]
+        parts.append(b"]" if blocks else _dumps(values))
     return b"".join([b"{", *parts[1:], b"}"])
 
 

@@ -21,19 +21,24 @@ _INT, _SPANS = types.int64, types.Array(types.uint32, 3, "C")
 # What `csv_rows` notes of each row.
 LINE, BLANKS_BEFORE, N_CELLS, CONTENT = range(4)
 EMPTY, TEXT, NUMBERS = range(3)
-BAD_QUOTE = -1  # in place of N_CELLS
+BAD_QUOTE, ENDLESS = -1, -2  # in place of N_CELLS, for a row at which scanning stops
+MOST_CELLS = 2**16  # beyond the width, before a row counts as endless
 
 
 @entry(BYTES, _INT, _INT, _INT, _INT)
 def count(text: Array, start: int, end: int, wanted: int, unless_before: int) -> int:
-    """How often a byte occurs, but for where the other follows it. Narrow types vectorise well."""
-    data = pointer(text)
+    """How often a byte occurs, but for where the other follows it, if that is not -1."""
+    data, anywhere = pointer(text), unless_before < 0
     total = np.int32(start < end and data[end - 1] == wanted)
-    for at in range(start, end - 1):
-        total = np.int32(
-            total + ((data[at] == np.uint8(wanted)) & (data[at + 1] != np.uint8(unless_before)))
-        )
+    for at in range(start, end - 1):  # in narrow types, which vectorise well
+        counts = anywhere | (data[at + 1] != np.uint8(unless_before))
+        total = np.int32(total + (counts & (data[at] == np.uint8(wanted))))
     return int(np.uint32(total))
+
+
+def count_lines(text: Array, start: int) -> int:
+    """With the last, even if it is empty."""
+    return count(text, start, len(text), LF, -1) + count(text, start, len(text), CR, LF) + 1
 
 
 @inner
@@ -94,7 +99,7 @@ def csv_rows(
     spans: Array,
     notes: Array,
 ) -> tuple[int, int, int, int, bool]:
-    """Scan from `at`, which is on `line`, until the data or the room ends, or a quote is amiss.
+    """Scan from `at`, which is on `line`, until the data or the room ends, or a row has no end.
 
     Unless this is the `last` of the file, a row counts only if something follows it. Returns the
     number of rows, the position and the line reached, the blank lines just before there, and
@@ -131,7 +136,7 @@ def csv_rows(
                 stop = _past_padding(data, stop, end, delimiter)
                 code = byte(data, stop, end) if _ends_line(byte(data, stop, end)) else code
                 stop -= code == _SPACE
-            if code != delimiter:
+            if code != delimiter or cell > width + MOST_CELLS:
                 break
             start = stop + 1
         if _past_line_end(data, stop, end) >= end and not last:
@@ -139,7 +144,7 @@ def csv_rows(
         notes[LINE, row], notes[BLANKS_BEFORE, row] = line, blanks
         notes[N_CELLS, row], notes[CONTENT, row] = n_cells, content
         if stop > end or not _ends_line(code):
-            notes[N_CELLS, row] = BAD_QUOTE
+            notes[N_CELLS, row] = ENDLESS if code == delimiter else BAD_QUOTE
             return row + 1, at, line, 0, False
         ordinary &= n_cells == width and content == NUMBERS and not blanks
         for absent in range(width if n_cells == width else 0, width):

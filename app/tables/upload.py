@@ -59,7 +59,7 @@ class Upload:
             raise self._told(error, table) from None
 
     def widened(self, schema: Schema, features: Collection[str] = ()) -> Schema:
-        """`schema` with the levels that these rows add, for updating a model with these features."""
+        """`schema` with the levels that these rows add, to update a model of these `features`."""
         sent = self.rows(schema).sent if schema.levels else None
         return schema.widened_by(sent, features) if sent else schema
 

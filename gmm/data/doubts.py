@@ -75,5 +75,6 @@ def _is_sentinel(extreme: float, values: Floats) -> bool:
     if rare or len(np.unique(others)) < _SENTINEL_ROWS:  # a few values are a scale, with no far end
         return False
     quartiles, gap = np.quantile(others, [0.25, 0.75]), abs(others - extreme).min()
+    spread = np.ptp(np.quantile(others, [0.025, 0.975])) / 4  # which a lopsided column still has
     lone_negative = extreme < 0 <= others.min() and gap > 1
-    return bool(lone_negative or gap > max(_SENTINEL_GAP * np.ptp(quartiles), 1))
+    return bool(lone_negative or gap > _SENTINEL_GAP * max(np.ptp(quartiles), spread, 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmm.data.cells import is_null, to_label
 from gmm.data.names import check_distinct
-from gmm.data.table import Column
+from gmm.data.table import FEW_ROWS, Column
 from gmm.data.texts import Texts
 from gmm.errors import DataError
 
@@ -31,15 +31,18 @@ def by_name(rows: Any, features: tuple[str, ...] = ()) -> dict[str, Any] | None:
 
 def to_column(name: str, series: Any) -> Column:
     dtype = getattr(series, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub" and series.ndim == 1:
+        return Column(name, np.asarray(getattr(series, "values", series)))
     type_name = "" if isinstance(dtype, np.dtype) else str(dtype).lower()
     categorical = type_name.startswith(("categor", "enum", "dictionary"))
     if type_name.startswith("period"):
         series = series.dt.to_timestamp()
     elif categorical or type_name.startswith(("str", "large_string")):
-        return Column(name, _texts(series), categorical=categorical)
+        texts = _from_objects(series.to_list()) if len(series) <= FEW_ROWS else _texts(series)
+        return Column(name, texts, categorical=categorical)
     elif hasattr(series, "iloc") and getattr(dtype, "kind", "") == "M" and series.dt.tz:
         return Column(name, np.asarray(series.dt.tz_convert(None), "M8[us]"), utc=True)
-    cells = series if isinstance(series, list) else np.asarray(series)
+    cells: Any = series if isinstance(series, list) else np.asarray(series)
     if isinstance(cells, list) or cells.dtype == object or cells.ndim > 1:
         return Column(name, _from_objects(cells if isinstance(cells, list) else cells.tolist()))
     return Column(name, cells, utc=bool(getattr(dtype, "time_zone", None)))
@@ -65,7 +68,7 @@ def _from_objects(cells: list[Any]) -> Any:
     """Python's booleans count as NumPy's do, which are numbers where a model wants numbers."""
     types = set(map(type, cells))
     if types == {str}:
-        return Texts.of(cells) if len(cells) > 1 else cells
+        return Texts.of(cells) if len(cells) > FEW_ROWS else cells
     if types and types <= {bool, np.bool_}:
         return np.array(cells)
     return cells if types <= {int, float} else [None if is_null(x) else x for x in cells]

@@ -26,11 +26,9 @@ from gmm.data.levels import fold as fold
 from gmm.data.names import check_distinct, default_names, locate
 from gmm.data.options import ColumnOptions
 from gmm.data.roles import Role, holds_numbers
-from gmm.data.table import Column, stack, without_sentinels
+from gmm.data.table import FEW_ROWS, Column, stack, without_sentinels
 from gmm.data.times import to_time, zone_named
 from gmm.errors import DataError
-
-FEW_ROWS = 50  # are quicker to convert cell by cell than as a column
 
 
 @dataclass(frozen=True)

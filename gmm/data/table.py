@@ -18,6 +18,7 @@ from gmm.errors import DataError
 T = TypeVar("T")
 
 NUMBER_TYPES = frozenset({float, int, type(None)})
+FEW_ROWS = 50  # are quicker to convert cell by cell than as a column
 _SAMPLE_SIZE = 500
 _BLOCK_ROWS = 4096
 
@@ -180,7 +181,7 @@ class Column:
 
     def _completed(self, values: Floats, convert: Callable[[Any], float]) -> Floats:
         """`values`, with each infinity replaced by what `convert` makes of that cell."""
-        if not (unread := np.isinf(values)).any():
+        if not np.count_nonzero(unread := np.isinf(values)):
             return values
         rows, values = np.flatnonzero(unread), values.copy()
         rest = self if len(rows) == len(self) else self.take(rows)

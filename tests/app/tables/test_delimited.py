@@ -135,7 +135,7 @@ def test_late_gaps_and_spellings_keep_a_column_numeric():
         ('size,count\n"1,234",2\n"2,500",3\n', "row 0, column 'size'.*option decimal"),
         ("size;count\n1.234;2\n2.500;3\n", "option decimal"),
         ("size\n3,6\n1,8\n", "row 0, column 'size'"),
-        ('size,count\n1,2\n3,"4\n5,6\n', "row 1 has a quote"),
+        ('size,count\n1,2\n3,"4\n5,6\n', "row 1: it has a quote"),
         ("size,size\n1,2\n", "two columns are named 'size'"),
         ("size,count\n", "no rows"),
         ("\n\n", "no rows"),

@@ -137,6 +137,10 @@ def test_a_declared_encoding_is_read_and_no_other(encoding):
 def test_other_text_faults_are_named():
     with pytest.raises(DataError, match="line 300002 is not UTF-8"):
         read(b"amount,items,c\n" + b"1,2,a\n" * 300_000 + b"1,2,\xe9\n")
+    with pytest.raises(DataError, match="line 3 is not UTF-8"):
+        read(b"amount,items\n1,2" + b"\n\xff,2" * 3)
+    with pytest.raises(DataError, match="line 3, row 1: it has far more cells"):
+        read(b"amount,items\n1,2\n" + b"," * 100_000)
     with pytest.raises(DataError, match="not text"):
         read(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
     for name in ("klingon", "zlib", "punycode"):

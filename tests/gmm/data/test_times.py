@@ -50,7 +50,7 @@ def read(cells, zone="UTC", **fields):
 )
 def test_a_time_is_the_same_alone_and_in_a_column(cell, seconds):
     assert_array_equal(times.to_time(cell), seconds)
-    assert_array_equal(read([cell] * 3), [seconds] * 3)
+    assert_array_equal(read([cell] * 60), [seconds] * 60)
 
 
 @pytest.mark.parametrize(
