@@ -43,9 +43,14 @@ def _log_joint(width: int, load: Any, zeros: Any) -> Callable[..., None]:
                     z = (load(values, (j, t)) - means[k, j]) * roots[w, 0, j]
                     distance = fma(z, z, distance)
             else:
-                for i in range(0, d, 4):
+                for i in range(d % 4):  # the odd rows are the shortest
+                    z = zeros()
+                    for j in range(i + 1):
+                        z = fma(load(values, (j, t)) - means[k, j], roots[w, i, j], z)
+                    distance = fma(z, z, distance)
+                for i in range(d % 4, d, 4):
                     z0 = z1 = z2 = z3 = zeros()
-                    for j in range(min(i + 4, d)):
+                    for j in range(i + 4):
                         x = load(values, (j, t)) - means[k, j]
                         z0 = fma(x, roots[w, i, j], z0)
                         z1 = fma(x, roots[w, i + 1, j], z1)
@@ -65,19 +70,19 @@ log_joint_of_few = _log_joint(NARROW, load, zeros)  # the same numbers, without 
 def normalize(joint: Floats, n: int) -> None:
     """Turn log joint densities into responsibilities, with the log-density in the last line."""
     n_components = len(joint) - 1
-    for t in range(0, n, NARROW):
-        top = load(joint, (0, t))
+    for t in range(0, n, WIDE):
+        top = load_wide(joint, (0, t))
         for k in range(1, n_components):
-            top = larger(load(joint, (k, t)), top)
-        mass = zeros()
+            top = larger(load_wide(joint, (k, t)), top)
+        mass = zeros_wide()
         for k in range(n_components):
-            share = exp(load(joint, (k, t)) - top)
+            share = exp(load_wide(joint, (k, t)) - top)
             store(joint, (k, t), share)
             mass += share
         store(joint, (n_components, t), top + log(mass))
         scale = 1.0 / mass
         for k in range(n_components):
-            store(joint, (k, t), load(joint, (k, t)) * scale)
+            store(joint, (k, t), load_wide(joint, (k, t)) * scale)
 
 
 @inner

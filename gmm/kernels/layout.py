@@ -18,7 +18,7 @@ class Packed(NamedTuple):
 
     columns: Integers  # (d + c + c + 1,): numeric columns, categorical ones, their first levels
     means: Floats  # (K, d)
-    whiteners: Floats  # (K or 1, d padded to 4, d) inverse Cholesky factors; diagonal: (K, 1, d)
+    whiteners: Floats  # (K or 1, max(d, 2), d) inverse Cholesky factors; diagonal: (K, 1, d)
     offsets: Floats  # (K,) log weight + log normaliser
     log_levels: Floats  # (levels, K) log probabilities
     precisions: Floats  # see `gaps.by_lane`; empty until a gap needs them

@@ -43,7 +43,8 @@ def whiten(blocks: Floats) -> tuple[Floats, Floats]:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.ascontiguousarray(blocks[:, None] ** -0.5), np.log(blocks).sum(axis=1)
     k, d = _checked(blocks)
-    whiteners, log_determinants = np.zeros((k, -(-d // 4) * 4, d)), np.empty(k)
+    # Kernels take a whitener of one line for a diagonal.
+    whiteners, log_determinants = np.zeros((k, max(d, 2), d)), np.empty(k)
     linalg.whiten(blocks, whiteners, log_determinants)
     return whiteners, log_determinants
 
