@@ -63,12 +63,12 @@ class Statistics:
             {j: np.concatenate([part.levels[j] for part in parts]) for j in parts[0].levels},
         )
 
-    @property
+    @functools.cached_property
     def diagonal(self) -> "Statistics":
         """Without the products of different columns."""
         return replace(self, squares=covariance.variances(self.squares))
 
-    @property
+    @functools.cached_property
     def shifts(self) -> Floats:
         """From each centre to its rows' mean."""
         return self.sums / np.maximum(self.counts, 1e-300)[:, None]

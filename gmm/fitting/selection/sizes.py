@@ -116,7 +116,8 @@ class SizeSearch:
         """Spend more on the leading candidates, until those that lead have had it all."""
         while self._thorough or len(self._structures) > 1:
             ranked = self._ranked()
-            if cell := self._next(ranked[:_CONTENDERS], self._settled, reaches=4):
+            far = 2 * max(ranked[0].k, 2)  # after one M-step, every component has much to gain
+            if cell := self._next(ranked[:_CONTENDERS], self._settled, reaches=far):
                 self._improve(cell, Search.resumed, cell)
                 self._settled.add(cell)
             elif cell := self._next(ranked[:_PARENTS], self._expanded, reaches=1):
