@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: serve test bench install-test image-test lowest-test newest-test budget-test chaos fuzz lint lock
+.PHONY: serve test bench chaos fuzz lint lock
+.PHONY: install-test image-test lowest-test newest-test examples-test budget-test
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
@@ -19,6 +20,9 @@ bench: .venv/.bench
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py
 	KILL_ROUNDS=50 $(BIN)/pytest tests/app/usecases/test_interruptions.py
+
+examples-test: .venv/.dev
+	EVERY_EXAMPLE=1 $(BIN)/pytest tests/app/web/pages/test_browser.py -k every_example
 
 budget-test: .venv/.dev
 	$(BIN)/python -m benchmarks.budget $(ARGS)

@@ -7,7 +7,7 @@ from app import memory
 
 memory.tune()  # first, as it also speeds up the imports
 # A short request needs the interpreter's lock several times, and a batch's thread holds it so long.
-sys.setswitchinterval(0.0005)
+sys.setswitchinterval(0.0001)
 
 from app import logs
 from app.settings import Settings

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -29,17 +30,17 @@ def megabytes(server):
     return psutil.Process(server.process.pid).memory_info().rss / 1e6
 
 
-def p99_ms(server, seconds):
+def latencies(port, headers, goes_on):
     """Of one-point scores from independent callers, each timed from the moment it was due."""
     start = time.perf_counter() + 0.1
 
     def caller(number):
         delays = []
-        with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
-            for due in start + np.arange(number * INTERVAL, seconds, N_CALLERS * INTERVAL):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            for due in takewhile(goes_on, count(start + number * INTERVAL, N_CALLERS * INTERVAL)):
                 call = load.as_json(load.rows(1))
                 time.sleep(max(0, due - time.perf_counter()))
-                connection.request("POST", call.path, call.body, server.headers | call.headers)
+                connection.request("POST", call.path, call.body, headers | call.headers)
                 response = connection.getresponse()
                 body = response.read()
                 assert response.status == 200, body
@@ -47,7 +48,12 @@ def p99_ms(server, seconds):
         return delays
 
     with ThreadPoolExecutor(N_CALLERS) as pool:
-        delays = np.concatenate(list(pool.map(caller, range(N_CALLERS))))
+        return np.concatenate(list(pool.map(caller, range(N_CALLERS))))
+
+
+def p99_ms(server, seconds):
+    end = time.perf_counter() + seconds
+    delays = latencies(server.port, server.headers, lambda due: due < end)
     return f"{1000 * np.quantile(delays, 0.99):.1f} ms"
 
 
@@ -86,7 +92,7 @@ def measure(server, seconds, n_requests):
         f"Growth over {n_requests:,} requests", f"{megabytes(server) - before:.1f} MB", "flat"
     )
     print_row("One-point p99, idle", p99_ms(server, seconds), "")
-    for name, encode, target in [("binary", load.as_npy, "50 ms"), ("JSON", load.as_json, "")]:
+    for name, encode, target in [("binary", load.as_npy, "50 ms"), ("JSON", load.as_json, "50 ms")]:
         p99 = p99_during_batches(server, encode, seconds)
         print_row(f"One-point p99 during 100,000-row {name} batches", p99, target)
     p99 = p99_while_training(server, seconds)

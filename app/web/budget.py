@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from app import costs
-from app.errors import BusyError, TooLargeError, UnavailableError
+from app.errors import BusyError, TooLargeError
 from app.settings import MIB, Settings
 from app.web.fair_pool import FairPool
 from gmm import threads
@@ -61,12 +61,13 @@ class Budget:
     def give(self, nbytes: int) -> None:
         self.take(-nbytes, anyway=True)
 
-    def take_for_body(self, nbytes: int, held: int) -> None:
-        """Make room for more of a body that has `held` bytes. One that is alone always fits."""
-        crowded = self._bodies > held and self._bodies + nbytes > self.body_bytes
-        if crowded or not self.take(nbytes):
-            raise UnavailableError("Too many large bodies are in progress. Try again shortly.")
-        self._bodies += nbytes
+    def take_for_body(self, nbytes: int, held: int, declared: int) -> bool:
+        """Make room for more of a body, unless its whole cannot fit. One that is alone does."""
+        others = self._bodies - held
+        fits = not others or others + max(declared, held + nbytes) <= self.body_bytes
+        if taken := fits and self.take(nbytes):
+            self._bodies += nbytes
+        return taken
 
     def give_body(self, nbytes: int) -> None:
         self._bodies -= nbytes

@@ -45,8 +45,7 @@ class Limits:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         full = len(self.exchanges) >= self.settings.max_requests
         if full and scope["route_path"] not in HEALTH_PATHS:
-            self._crowded = True
-            raise UnavailableError("Too many requests are in progress. Try again shortly.")
+            raise self.overloaded("requests")
         headers = scope["header_map"]
         if sum(map(len, headers.values())) > MAX_HEADER_BYTES:
             raise HeadersTooLargeError(f"The headers are larger than {MAX_HEADER_BYTES:,} bytes.")
@@ -61,6 +60,10 @@ class Limits:
             del scope["exchange"]  # which would close a cycle
             if exchange.kept:
                 self.budget.give_body(exchange.kept)
+
+    def overloaded(self, what: str) -> UnavailableError:
+        self._crowded = True
+        return UnavailableError(f"Too many {what} are in progress. Try again shortly.")
 
     def _check_later(self) -> None:
         self._next_check = asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
@@ -113,9 +116,12 @@ class Exchange:
 
     def keep_body(self) -> None:
         """Count what has been received as staying in memory. Declaring a size reserves nothing."""
-        if self.received > UNCOUNTED_BYTES:
-            self._limits.budget.take_for_body(self.received - self.kept, self.kept)
-            self.kept = self.received
+        if self.received <= UNCOUNTED_BYTES:
+            return
+        more = self.received - self.kept
+        if not self._limits.budget.take_for_body(more, self.kept, self.declared):
+            raise self._limits.overloaded("large bodies")
+        self.kept = self.received
 
     def send(self, message: Message) -> Awaitable[None]:
         if len(message.get("body", b"")) <= _ANSWER_PIECE:

@@ -12,6 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from app.web.limits import MAX_HEADER_BYTES
 
 _WATCH_SECONDS = 1
+_LARGE_READ = 64 * 1024
 
 
 class Protocol(HttpToolsProtocol):
@@ -35,6 +36,10 @@ class Protocol(HttpToolsProtocol):
         if self._header_bytes > 16 * MAX_HEADER_BYTES:
             return self.send_400_response("The headers are too large.")
         self._unset_keepalive_if_required()
+        if len(data) > _LARGE_READ and self.cycle and self.cycle.response_complete:
+            # Most likely the rest of a refused body: at full speed, it would hold up all others.
+            self.flow.pause_reading()
+            self.loop.call_soon(self._resume)
         while True:
             try:
                 return self.parser.feed_data(data)
@@ -45,6 +50,10 @@ class Protocol(HttpToolsProtocol):
                     return self.send_400_response("This is not a proxy.")
                 data = self._head_without_upgrade() + data[upgrade.args[0] :]
                 self.parser = httptools.HttpRequestParser(self)
+
+    def _resume(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting a request whose body the parser is about to skip."""

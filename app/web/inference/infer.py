@@ -1,6 +1,7 @@
 """POST /v2/models/{name}/infer"""
 
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -103,8 +104,8 @@ def _reply(message: InferRequest, model: Loaded, columns: Columns) -> Reply:
     about = {"model_name": model.name, "model_version": str(model.version)}
     if message.id is not None:
         about["id"] = message.id
-    head = b'%s,"outputs":[%s]}' % (orjson.dumps(about)[:-1], b",".join(outputs))
+    head = b"".join([orjson.dumps(about)[:-1], b',"outputs":[', b",".join(outputs), b"]}"])
     if not any(as_binary.values()):
         return Reply(head, tables.JSON)
-    body = b"".join([head, *data])
+    body = b"".join([head, *chain(*data)])
     return Reply(body, "application/octet-stream", (_JSON_LENGTH, b"%d" % len(head)))
