@@ -5,9 +5,10 @@ import gzip
 import io
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -101,14 +102,13 @@ def largest(server, encode):
 def measure(server, name, call, callers):
     """Whether the worker kept to its budget, and failed no request."""
     Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # restarts the peak
-    with ThreadPoolExecutor(callers) as pool:
-        sent, least = (
-            [pool.submit(send, server, call) for _ in range(callers)],
-            time.perf_counter() + 1,
-        )
-        delays = latencies(
-            server.port, server.headers, lambda due: due < least or not all(x.done() for x in sent)
-        )
+    with ThreadPoolExecutor(callers + 1) as pool:
+        done = threading.Event()
+        timed = pool.submit(latencies, server.port, server.headers, lambda _: not done.is_set())
+        time.sleep(0.25)  # for those callers to connect
+        wait(sent := [pool.submit(send, server, call) for _ in range(callers)])
+        done.set()
+    delays = timed.result()
     statuses, peak = Counter(x.result() for x in sent), hostile.peak_bytes(server)
     answers = ", ".join(f"{count} × {status}" for status, count in sorted(statuses.items()))
     p99, most = 1000 * np.quantile(delays, [0.99, 1])

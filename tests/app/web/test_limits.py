@@ -88,3 +88,13 @@ def test_large_bodies_share_a_budget_that_spares_small_ones_and_a_stalled_one_is
 def test_headers_past_the_limit_are_refused(guarded):
     assert guarded.http.get("/v1/models", headers={"Cookie": "a" * 60_000}).status_code == 200
     problem(guarded.http.get("/v1/models", headers={"Cookie": "a" * 70_000}), 431)
+
+
+def test_a_stalled_request_makes_way_for_one_that_is_refused(start_server):
+    server = start_server(GMM_MAX_REQUESTS=2, GMM_TRAINERS=0)
+    with ExitStack() as stack:
+        for _ in range(2):
+            stalled = stack.enter_context(unfinished_post(server, SCORE, padded(100), sent=1))
+        wait_for(lambda: server.http.get("/v1/models").status_code == 503)
+        wait_for(lambda: server.http.get("/v1/models").is_success, timeout=20)
+        assert stalled.getresponse().status == 408
