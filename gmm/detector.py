@@ -1,54 +1,28 @@
-"""A mixture that flags anomalies at a promised false-alarm rate."""
+"""The public detector: a scorer that can also be trained, monitored and stored."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import ValidationError
 
 from gmm import threads
-from gmm.arrays import Flags, Floats, Integers
+from gmm.data import frames
 from gmm.data.inputs import as_partitioned
 from gmm.data.rows import Rows
 from gmm.data.schema import Schema
-from gmm.detection import explanation, training
-from gmm.detection.calibration import Calibration
-from gmm.detection.marginals import Marginals
+from gmm.detection import document, training
 from gmm.detection.options import DetectorOptions
-from gmm.detection.report import Description, Document, Report
-from gmm.detection.summaries import Summary
-from gmm.detection.transforms import Transforms
-from gmm.errors import DataError, GMMError, OptionError
+from gmm.detection.report import Description, Effect
+from gmm.detection.scorer import Scorer
+from gmm.detection.summaries import LEAST_ROWS
 from gmm.fitting.em import Progress, no_progress
-from gmm.model.mixture import Mixture
-from gmm.monitoring.alignment import matching_order
-from gmm.monitoring.comparison import Comparison, compare
-from gmm.monitoring.drift import Drift, drift
-from gmm.monitoring.update import update
-from gmm.monitoring.update.levels import widened, with_levels_in
-from gmm.options import Start
-
-
-class Detections(NamedTuple):
-    log_density: Floats  # (n,), in the data's own units
-    responsibilities: Floats  # (n, K)
-    component: Integers
-    p_value: Floats
-    is_anomaly: Flags
+from gmm.monitoring import alignment, comparison, drift, evaluation, update
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Detector:
-    """Column transforms, one mixture, and its calibration. Callers keep their own units."""
-
-    mixture: Mixture
-    transforms: Transforms
-    calibration: Calibration
-    summaries: list[Summary]
-    report: Report
-    options: DetectorOptions
+class Detector(Scorer):
+    """Flags anomalies at a promised false-alarm rate. Callers keep their own units."""
 
     @classmethod
     def fit(
@@ -61,97 +35,84 @@ class Detector:
         progress: Progress | None = None,
         **options: Any,
     ) -> Self:
-        """Learn what is normal in the rows of X. See `DetectorOptions`.
+        """Learn what is normal in the rows of X.
 
-        Rows with the same label in `groups`, such as one customer's, count as one observation.
+        Parameters
+        ----------
+        X : (n, columns) array, DataFrame or Dask collection
+            NaN is a missing cell. Rows that depend on their neighbours must be in order, or have a
+            timestamp.
+        sample_weight : (n,), optional
+            Frequencies.
+        schema : Schema, optional
+            Names an array's columns.
+        groups : (n,), optional
+            Rows with the same label, such as one customer's, count as one observation.
+        progress : callable, optional
+            Is told the stage, the iteration and the log-likelihood. It may raise to stop.
+        false_alarm_rate : float, default 0.01
+            The share of new normal rows that gets flagged.
+        flag_by : "auto" or "density"
+            The fine and the coarse view together, or a threshold on the mixture's density.
+        time_column, entity_column : str, optional
+            The columns whose cycles and levels become the baseline. Scoring then needs them.
+        timezone : str, default "UTC"
+            The clock of the cycles, and of times without an offset.
+        contamination : float or "auto", default 0
+            An upper bound on the share of training rows that are anomalies.
+        label_column : str, optional
+            True or 1 marks a known anomaly, which is not learned from.
+        direction : "both", "up", "down", or one of these by column
+            The side of its expected value on which a cell can raise a flag.
+        transform : "auto", "none", "log", or one of these by column
+        na_values, day_first
+            Further spellings of a missing cell, and whether 03/04/2024 is in April.
+        **options
+            Also those of `gmm.fit`, for the mixture.
         """
         settings = DetectorOptions.parse(options)
-        data = as_partitioned(X, schema, sample_weight, groups)
+        data = as_partitioned(X, schema, sample_weight, groups, settings)
         with threads.serial_blas():
-            return cls(*training.train(data, settings, progress or no_progress), settings)
+            return cls(**vars(training.train(data, settings, progress or no_progress)))
 
     def __repr__(self) -> str:
         return f"<Detector at a false-alarm rate of {self.false_alarm_rate:g}: {self.mixture!r}>"
 
     @property
-    def schema(self) -> Schema:
-        return self.mixture.schema
-
-    @property
-    def features(self) -> tuple[str, ...]:
-        return self.schema.features
-
-    @property
-    def false_alarm_rate(self) -> float:
-        return self.options.false_alarm_rate
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return tuple(self.report.warnings)
-
-    @property
-    def threshold(self) -> float:
-        """The mixture's log-density at and below which a complete row is flagged."""
-        return self.calibration.curves[0].threshold(self.false_alarm_rate)
-
-    @property
     def nbytes(self) -> int:
         """About how much memory this takes once it has scored rows with gaps."""
-        mixture = self.mixture
-        listed = sum(2 * len(curve.log_p) for curve in self.calibration.curves)
-        listed += sum(
-            2 * len(summary.values) + 2 * len(summary.edges) for summary in self.summaries
-        )
+        mixture, views = self.mixture, self.views
+        pool = self.pool_calibration.curves if self.pool_calibration else []
+        listed = sum(2 * len(x.log_p) for x in (*self.calibration.curves, *pool, *views.curves))
+        listed += sum(3 * len(each.values) for each in (*self.summaries, *self.residuals))
         listed += len(self.report.trace) + len(self.report.set_aside.rows)
-        levels = sum(
-            3 * table.nbytes + 64 * table.shape[1] for table in mixture.categories.values()
-        )
-        by_lane = mixture.blocks[0].nbytes * (mixture.n_components + 8)
-        return int(20_000 + 40 * listed + 3 * mixture.blocks.nbytes + by_lane + levels)
+        listed += 4 * sum(map(len, self.schema.levels.values()))
+        arrays = [x for term in self.baseline.terms for x in (term.table, term.keys)]
+        for each in (mixture, *(x for ensemble in views.ensembles for x in ensemble.members)):
+            arrays += [each.blocks, each.means, *each.categories.values()]
+        by_lane = 2 * mixture.blocks[0].nbytes * (mixture.n_components + 8)
+        fixed = 20_000 + 40_000 * bool(views.ensembles)
+        return int(fixed + 40 * listed + 3 * sum(x.nbytes for x in arrays) + by_lane)
 
-    def score(self, X: Any, false_alarm_rate: float | None = None) -> Detections:
-        """Score rows; missing cells (NaN) are marginalised."""
-        rate = self.options.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
-        if not 0 < rate < 1:
-            raise OptionError(f"false_alarm_rate must lie between 0 and 1, not {rate}")
-        values, log_jacobian = self.transforms.forward(self.mixture.matrix(X))
-        log_density, shares, n_missing = self.mixture.evaluate(values)
-        component, p_value, flags = self.calibration.curves[0].judge(log_density, shares, rate)
-        if n_missing:
-            gaps = self._count_gaps(values)
-            rows = np.flatnonzero(gaps)
-            levels = self._marginals.equivalent(values[rows])
-            p_value[rows] = self.calibration.p_values(levels, gaps[rows])
-            flags = p_value <= rate
-        if log_jacobian is not None:
-            log_density += log_jacobian
-        return Detections(log_density, shares, component, p_value, flags)
+    def evaluate(
+        self, X: Any, labels: Any, false_alarm_rates: Sequence[float] | None = None
+    ) -> evaluation.Evaluation:
+        """How well the rows X are ranked and flagged, where `labels` (n,) marks the anomalies."""
+        rates = false_alarm_rates or (*evaluation.RATES, self.false_alarm_rate)
+        return evaluation.evaluate(self.score(X).p_value, labels, rates)
 
-    def explain(self, X: Any) -> list[list[explanation.Reason]]:
-        """For each row, its features ranked by their share of the surprise."""
-        values = self.mixture.matrix(X).astype(np.float64, copy=False)
-        self._count_gaps(values)
-        return explanation.explain(self.mixture, self.transforms, values)
-
-    def impute(self, X: Any) -> tuple[Floats, Floats]:
-        """As `Mixture.impute`, in the data's own units."""
-        given = self.mixture.matrix(X)
-        values = self.transforms.forward(given)[0]
-        filled, deviations = self.mixture.fill(values, self.transforms.moments)
-        return np.where(np.isnan(given), filled, given), deviations
-
-    def sample(self, n: int, seed: int | None = None) -> tuple[Floats, Integers]:
-        """As `Mixture.sample`, in the data's own units."""
-        values, components = self.mixture.sample(n, seed)
-        return self.transforms.backward(values, np.arange(values.shape[1])), components
-
-    def drift(self, X: Any, level: float = 0.01) -> Drift:
+    def drift(self, X: Any, level: float = 0.01) -> drift.Drift:
         """Test whether a batch has moved from the training rows, at a false-alarm `level`."""
-        return drift(self, X, level)
+        return drift.drift(self, X, level)
 
-    def compare(self, other: "Detector", X: Any = None) -> Comparison:
-        """How far `other` is from this version, and on which rows of X their flags differ."""
-        return compare(self, other, X)
+    def compare(
+        self, other: "Detector", X: Any = None, *, schema: Schema | None = None
+    ) -> comparison.Comparison:
+        """How far `other` is from this version, and on which rows of X their flags differ.
+
+        An array is in this version's columns and levels, or else in those of `schema`.
+        """
+        return comparison.compare(self, other, X, schema)
 
     def update(
         self,
@@ -162,40 +123,45 @@ class Detector:
         *,
         schema: Schema | None = None,
         groups: Any = None,
-    ) -> "Detector":
+    ) -> Self:
         """A new version that has also learned X; the old rows lose `forgetting` of their weight.
 
-        New levels are named by a DataFrame, or by a `schema` that lists them after the known ones.
+        New levels and entities are named by a DataFrame, or by a `schema` that lists them after the
+        known ones. Rows that the model's `label_column` marks, if X has it, are left out.
         """
-        schema = schema or with_levels_in(self.schema, X)
-        batch = Rows.of(X, schema, sample_weight, groups)
+        batch = Rows.of(X, schema or self.schema.widened(X), sample_weight, groups)
+        if (label := self.options.label_column) in (frames.by_name(X) or ()):
+            marked = Schema((str(label),), flags=(str(label),)).encode(X)[:, 0] > 0
+            batch = batch.weighted(batch.frequencies * ~marked)
         with threads.serial_blas():
-            return update(widened(self, schema), batch, forgetting, progress or no_progress)
+            return update.update(self, batch, forgetting, progress or no_progress)
 
-    def aligned_to(self, live: "Detector") -> "Detector":
+    def aligned_to(self, live: "Detector") -> Self:
         """The same detector, its components numbered as `live`'s where they correspond."""
-        if any(
-            {*getattr(self.schema, n)} != {*getattr(live.schema, n)} for n in ("features", "levels")
-        ):
-            return self
-        rows, own = self.sample(2000 + 50 * self.mixture.n_components, seed=0)
-        theirs = live.score(live.schema.translate(rows, self.schema))
-        shares = theirs.responsibilities * np.where(theirs.is_anomaly, 0.01, 1)[:, None]
-        order = matching_order(own, shares, self.mixture.n_components)
-        return replace(self, mixture=self.mixture.reordered(order))
+        mixture = self.mixture.reordered(alignment.matching_order(self, live))
+        return replace(self, views=replace(self.views, mixture=mixture))
 
     def describe(self) -> Description:
-        parameters = self.mixture.to_dict()
-        parameters["categories"] = {
-            self.features[int(j)]: t for j, t in parameters["categories"].items()
-        }
+        """The mixture's parameters, the baseline in brief, and how training went."""
+        baseline, names, parameters = self.baseline, self.schema.features, self.mixture.to_dict()
+        parameters["categories"] = {names[int(j)]: t for j, t in parameters["categories"].items()}
+        shares: dict[tuple[str, str], float] = {}
+        for term in (term for term in baseline.terms if term.share >= 0.005):
+            key = names[term.column], term.period or names[term.key or 0]
+            shares[key] = shares.get(key, 0) + term.share
+        counts = np.zeros(0) if baseline.entity_rows is None else baseline.entity_rows
         return Description(
             **dict(self.report),
             **parameters,
             features=list(self.features),
-            levels={name: list(levels) for name, levels in self.schema.levels.items()},
+            levels={name: list(levels) for name, levels in self.mixture.schema.levels.items()},
+            time_column=None if baseline.time is None else names[baseline.time],
+            entity_column=None if baseline.entity is None else names[baseline.entity],
+            n_entities=int((counts >= LEAST_ROWS).sum()),
             transforms=dict(self.transforms.by_feature),
+            baseline=[Effect(feature=f, context=c, share=x) for (f, c), x in shares.items()],
             n_components=self.mixture.n_components,
+            n_units=self.n_units,
             false_alarm_rate=self.false_alarm_rate,
             false_alarm_interval=list(self.calibration.interval(self.false_alarm_rate)),
             threshold=self.threshold,
@@ -203,47 +169,9 @@ class Detector:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that JSON can hold, from which `from_dict` rebuilds this bit for bit."""
-        document = Document(
-            features=list(self.features),
-            levels={name: list(levels) for name, levels in self.schema.levels.items()},
-            mixture=Start.model_validate(self.mixture.to_dict()),
-            transforms=dict(self.transforms.by_feature),
-            calibration=self.calibration,
-            summaries=self.summaries,
-            options=self.options,
-            report=self.report,
-        )
-        return document.model_dump(mode="json")
+        return document.to_dict(self)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        try:
-            stored = Document.model_validate(values)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"])) or "the document"
-            raise GMMError(f"not a usable model: {where}: {fault['msg']}") from None
-        schema = Schema(tuple(stored.features), {k: tuple(v) for k, v in stored.levels.items()})
-        mixture = Mixture(**dict(stored.mixture), schema=schema)
-        if not set(stored.transforms) <= set(schema.features) - set(schema.levels):
-            raise GMMError("not a usable model: a transform names no numeric feature")
-        if len(stored.report.floor) != len(mixture.numeric):
-            raise GMMError("not a usable model: there must be one floor for each numeric feature")
-        if len(stored.summaries) != len(schema.features):
-            raise GMMError("not a usable model: there must be one summary for each feature")
-        transforms = Transforms(schema, stored.transforms)
-        return cls(
-            mixture, transforms, stored.calibration, stored.summaries, stored.report, stored.options
-        )
-
-    @functools.cached_property
-    def _marginals(self) -> Marginals:
-        return Marginals(self.mixture)
-
-    def _count_gaps(self, values: Floats) -> Integers:
-        gaps: Integers = np.isnan(values).sum(axis=1)
-        if len(empty := np.flatnonzero(gaps == values.shape[1])):
-            raise DataError(
-                f"row {empty[0]} has no observed value, so it cannot be scored", int(empty[0])
-            )
-        return gaps
+        """The detector that `to_dict` of this or an earlier release wrote."""
+        return document.from_dict(cls, values)

@@ -9,6 +9,7 @@ import joblib
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 import gmm
+from app.tables import Skipped
 
 
 class Origin(BaseModel):
@@ -20,6 +21,7 @@ class Origin(BaseModel):
     updated_from: int | None = Field(default=None, description="The version that was updated.")
     ignored_columns: dict[str, str] = Field(default={}, description="Each with its reason.")
     warnings: list[str] = []
+    skipped: list[Skipped] = Field(default=[], description="Lines of the file that were no rows.")
     tags: dict[str, str] = {}
     table_options: dict[str, Any] = Field(default={}, description="How the table was to be read.")
 
@@ -29,13 +31,13 @@ class Document(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1]
+    format: Literal[1, 2] = Field(description="`gmm.Detector.from_dict` migrates format 1.")
     origin: Origin
     detector: dict[str, Any] = Field(description="As `gmm.Detector.to_dict` returns it.")
 
     @classmethod
     def of(cls, detector: gmm.Detector, origin: Origin) -> Self:
-        return cls(format=1, origin=origin, detector=detector.to_dict())
+        return cls(format=2, origin=origin, detector=detector.to_dict())
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()

@@ -3,7 +3,6 @@
 import numpy as np
 
 import gmm
-from gmm.data.schema import level_codes
 from gmm.detection.summaries import Summary
 
 MOST = 0.5
@@ -52,15 +51,14 @@ def lost_values(live: gmm.Detector, new: gmm.Detector) -> str | None:
                 f"but in {before.missing:.0%} of the live version's"
             )
         if name in new.schema.levels:
-            levels = _levels(live, name, before)
-            codes = level_codes(levels, new.schema.levels[name])
-            kept = np.isin([codes[level] for level in levels], now.values)
+            code = new.schema.converters[name]
+            kept = np.isin([code(level) for level in _levels(live, name, before)], now.values)
         else:
             kept = np.clip(before.values, now.values[0], now.values[-1]) == before.values
         lost = np.diff(before.cumulative, prepend=0)[~kept].sum().item()
         if _may_be_chance(lost, _size(live), _size(new), len(new.features)):
             continue
-        if len(now.values) == 1 and lost > NOTICEABLE:
+        if now.constant and lost > NOTICEABLE:
             return f"{name} has become constant, unlike in the live version's rows"
         if lost > MUCH:
             return f"{lost:.0%} of the live version's rows have a value of {name} that it never saw"
@@ -69,7 +67,7 @@ def lost_values(live: gmm.Detector, new: gmm.Detector) -> str | None:
 
 def _size(detector: gmm.Detector) -> float:
     """Unlike the total weight, this does not depend on the weights' scale."""
-    return detector.calibration.n_units
+    return detector.n_units
 
 
 def _may_be_chance(lost: float, before: float, now: float, n_features: int) -> bool:

@@ -34,7 +34,7 @@ Tags = Annotated[
 
 
 class TrainOptions(DetectorOptions):
-    tags: Tags = {}
+    tags: Tags = Field(default={})
     promote: Promote = "auto"
     dry_run: bool = Field(default=False, description="Only report how the columns would be read.")
     source: str | list[str] = Field(
@@ -51,7 +51,7 @@ class UpdateOptions(StrictModel):
     forgetting: float = Field(
         default=0.0, ge=0, lt=1, description="Share of the old rows' weight that is dropped."
     )
-    tags: Tags = {}
+    tags: Tags = Field(default={})
     promote: Promote = "auto"
 
 
@@ -68,7 +68,7 @@ class Order(BaseModel):
     def name(self) -> str:
         return check_name(self.ref) if self.kind == "train" else Ref.parse(self.ref).name
 
-    def read(self, body: bytes, limits: tables.Limits) -> tables.Upload:
+    def read(self, body: bytes, limits: tables.Limits) -> "tables.Upload":
         return tables.read(body, self.content_type, self.content_encoding, self.query, limits)
 
     def check(self, body: Path, settings: Settings) -> None:

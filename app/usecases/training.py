@@ -1,7 +1,7 @@
 """From an upload or a source to a candidate version. This runs in a trainer process."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gmm
 from app import tables
@@ -10,11 +10,11 @@ from app.store.documents import Origin
 from app.store.names import LIVE, Ref
 from app.store.store import Store
 from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, check_work
-from app.usecases.rollout import Baseline, Candidate
+from app.usecases.rollout import SAMPLE_ROWS, Baseline, Candidate
+from gmm.data.inputs import as_partitioned
+from gmm.detection.diagnostics import unused_context
+from gmm.detection.roles import Roles
 from gmm.options import Start
-
-if TYPE_CHECKING:
-    from app.sources.reading import Source
 
 Report = Callable[[str, int, float | None], None]
 
@@ -26,14 +26,14 @@ def train(
     options = TrainOptions.parse(upload.options)
     how = upload.table.model_dump(mode="json", exclude_defaults=True)
     if not options.sources:
-        table = upload.training()
+        table = upload.training(options)
         del upload, body  # the raw bytes may be larger than the table
         return _train(store, settings, order, options, how, table, progress)
     if upload.has_rows or upload.sample_weight is not None:
         raise gmm.OptionError("source: send neither rows nor sample_weight with it")
     from app.sources import reading
 
-    with reading.read(options.sources, upload.table, settings) as source:
+    with reading.read(options.sources, upload.table, settings, options) as source:
         return _train(store, settings, order, options, how, source, progress)
 
 
@@ -43,17 +43,17 @@ def _train(
     order: Order,
     options: TrainOptions,
     table_options: dict[str, Any],
-    table: "tables.Training | Source",
+    table: tables.Training,
     progress: Report,
 ) -> Candidate | tables.Preview:
     check_work(options, settings, len(table.schema.features))
+    data = as_partitioned(table.points, table.schema, table.sample_weight, table.groups)
     if options.dry_run:
-        return table.preview()
+        preview = table.preview()
+        warnings = [*preview.warnings, *unused_context(data, options)]
+        return preview.model_copy(update={"warnings": warnings})
     detector = gmm.Detector.fit(
-        table.points,
-        table.sample_weight,
-        schema=table.schema,
-        groups=table.groups,
+        data,
         progress=progress,
         **options.model_dump(include=set(gmm.DetectorOptions.model_fields), exclude_unset=True),
     )
@@ -68,11 +68,14 @@ def _train(
     origin = Origin(
         ignored_columns=ignored,
         warnings=table.warnings,
+        skipped=list(table.skipped),
         tags=options.tags,
         table_options=table_options,
     )
     candidate = Candidate(detector, origin, options.promote)
-    candidate.review(baseline, table.points, table.sample_weight)
+    roles, sample = Roles.of(table.schema, options), data.draw(SAMPLE_ROWS, seed=0)
+    sample = roles.select(sample[~roles.labelled(sample.values)])
+    candidate.review(baseline, sample.values, sample.weights)
     return candidate
 
 
@@ -85,8 +88,8 @@ def update(
     model = store.catalogue.model(order.name)
     version = model.resolve(Ref.parse(order.ref).target)
     base, base_origin = store.read(model, version)
-    schema = upload.widened(base.schema)  # with the levels that are new in this batch
-    rows = upload.rows(schema)
+    schema = upload.widened(base.schema, base.features)  # with the batch's new levels
+    rows = _without_known_anomalies(upload, schema, base.options.label_column)
     detector = base.update(
         rows.points,
         rows.sample_weight,
@@ -98,6 +101,7 @@ def update(
 
     origin = Origin(
         updated_from=version,
+        skipped=list(rows.skipped),
         ignored_columns=base_origin.ignored_columns,
         tags=options.tags,
         table_options=base_origin.table_options,
@@ -107,3 +111,19 @@ def update(
     if (live := model.aliases.get(LIVE, version)) != version:
         candidate.objection = f"it builds on version {version}, but version {live} is live"
     return candidate
+
+
+def _without_known_anomalies(
+    upload: tables.Upload, schema: gmm.Schema, label_column: str | None
+) -> tables.Batch:
+    """The batch's rows, of which labelled ones weigh nothing. A batch need not have the labels."""
+    try:
+        rows = upload.rows(schema, label_column=label_column)
+    except gmm.DataError as error:
+        if label_column is None or error.column != label_column or error.row is not None:
+            raise
+        return upload.rows(schema)
+    if rows.labels is None:
+        return rows
+    weights = 1.0 if rows.sample_weight is None else rows.sample_weight
+    return rows._replace(sample_weight=weights * (1.0 - rows.labels))

@@ -1,12 +1,101 @@
-"""Order and divide rows so that related ones stay together."""
+"""Independent units: a row, its copies, a group, or a block of time."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from gmm.arrays import Array, Flags, Floats, Integers
+from gmm.data import serial
 from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 
-_MOST_PIECES = 16_384
+FOLDS = 5
+_MOST_PIECES = 16_384  # rows into which weights are expanded
+_MOST_TESTED = 65_536  # rows in which to look for dependence
+_DISTINCT_SHARE = 0.05  # with fewer distinct rows, equal ones are chance and not copies
+_HEAVY_SHARE, _HEAVY_FACTOR = 0.01, 10  # of all weight, and of a usual row's: a point mass
+
+
+@dataclass(frozen=True)
+class Units:
+    """Which rows depend on each other. Arrays run over the rows."""
+
+    labels: Integers  # equal for copies, and for the rows of a group
+    times: Floats | None  # the rows' order, if they are a time series
+    folds: Integers  # stretches of time, or else whole units dealt at random
+
+    @classmethod
+    def of(
+        cls, rows: Rows, columns: Columns, times: Floats | None, rng: np.random.Generator
+    ) -> Self:
+        labels = independent_units(rows, columns)
+        if times is None:
+            return cls(labels, None, (rng.permutation(labels.max() + 1) % FOLDS)[labels])
+        return cls(labels, times, stretches(times))
+
+    def __getitem__(self, at: Array) -> "Units":
+        return Units(
+            self.labels[at], None if self.times is None else self.times[at], self.folds[at]
+        )
+
+    def size(self, weights: Floats, statistic: Array) -> float:
+        """How many independent observations the rows are worth for the mean of `statistic`."""
+        if self.times is None:
+            return effective_size(self.labels, weights)
+        series = statistic[np.argsort(self.times, kind="stable")].astype(np.float64)
+        n_rows = effective_size(np.arange(len(weights)), weights)
+        return max(n_rows / serial.block_length(series), 1)
+
+
+def timeline(
+    rows: Rows, stamps: Floats | None, entities: Floats | None, rng: np.random.Generator
+) -> Floats | None:
+    """Each row's place in time: by its stamp, or by its position if neighbours are dependent.
+
+    Groups say outright what depends on what, and a table of weights has no order.
+    """
+    if rows.groups is not None:
+        return None
+    if stamps is not None and len(np.unique(stamps[:: 1 + len(stamps) // 4096])) > 2 * FOLDS:
+        return np.where(np.isnan(stamps), np.nanmin(stamps), stamps)
+    if rows.weights is not None:
+        return None
+    # A copy takes its original's place, and each entity's rows are a series of their own.
+    cells = rows.values
+    _, first, copies = np.unique(_hashes(cells), return_index=True, return_inverse=True)
+    owners = np.zeros(len(rows), int) if entities is None else np.nan_to_num(entities).astype(int)
+    places = first[copies] if len(first) > _DISTINCT_SHARE * len(rows) else np.arange(len(rows))
+    originals = np.unique(places)
+    originals = originals[np.argsort(owners[originals], kind="stable")]
+    if not serial.is_time_series(cells[originals[:_MOST_TESTED]], rng):
+        return None
+    sizes, times = np.bincount(owners[originals]), np.empty(len(rows))
+    starts, own = sizes.cumsum() - sizes, owners[originals]
+    times[originals] = (np.arange(len(own)) - starts[own] + rng.random(len(own))) / sizes[own]
+    return times[places]
+
+
+def stretches(times: Floats) -> Integers:
+    """Folds of consecutive rows."""
+    return np.quantile(times, np.arange(1, FOLDS) / FOLDS).searchsorted(times)
+
+
+def point_masses(rows: Rows) -> list[Integers]:
+    """For each row that recurs far more than any usual one does, where it stands."""
+    _, copies = np.unique(_hashes(rows.values), return_inverse=True)
+    heavy = _heavy(np.bincount(copies, rows.frequencies))
+    return [np.flatnonzero(copies == each) for each in np.flatnonzero(heavy)]
+
+
+def counted_once(rows: Rows, masses: list[Integers]) -> Floats:
+    """The rows' weights, with each of these point masses as light as an average other row."""
+    weights, others = rows.frequencies.copy(), np.ones(len(rows), bool)
+    for at in masses:
+        others[at] = False
+    for at in masses:
+        weights[at] = (weights[others].mean() if others.any() else 1) / len(at)
+    return weights
 
 
 def shuffled(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:
@@ -52,10 +141,27 @@ def independent_units(rows: Rows, columns: Columns) -> Integers:
     return np.argsort(np.argsort(first))[numbers]  # by first appearance
 
 
-def worth(units: Integers, weights: Floats) -> float:
+def effective_size(units: Integers, weights: Floats) -> float:
     """How many independent observations the units amount to: Kish's effective size."""
     totals = np.bincount(units, weights)
     return float(totals.sum() ** 2 / (totals @ totals))
+
+
+worth = effective_size
+
+
+def _hashes(cells: Floats) -> Array:
+    """One number a row, equal for equal rows, whatever their size."""
+    bits = np.ascontiguousarray(cells).view(np.uint64)
+    odd = np.random.default_rng(0).integers(2**63, size=cells.shape[1], dtype=np.uint64) * 2 + 1
+    return (bits ^ (bits >> np.uint64(32))) @ odd
+
+
+def _heavy(counts: Array) -> Flags:
+    # Not the median, as weights may be skewed; the 1 is for a table of one row's copies.
+    usual = np.quantile(np.append(counts, 1), 0.9, method="lower")
+    heavy: Flags = (counts >= _HEAVY_SHARE * counts.sum()) & (counts >= _HEAVY_FACTOR * usual)
+    return heavy
 
 
 def _keys(rows: Rows, columns: Columns) -> Floats:
@@ -72,8 +178,7 @@ def _keys(rows: Rows, columns: Columns) -> Floats:
 def _ordinary(rows: Rows, columns: Columns, distinct: Integers, counts: Array) -> Flags:
     """Whether a new row may well equal each of the `distinct` rows, seen `counts` times."""
     weights, total = rows.frequencies, rows.size[1]
-    usual = np.quantile(counts, 0.9, method="lower")  # not the median: weights may be skewed
-    common: Flags = (counts >= 0.01 * total) & (counts >= 10 * usual)
+    common = _heavy(counts)
     if not columns.on_grid.all():
         return common
     expected = np.full(len(distinct), total)

@@ -1,1 +1,1 @@
-"""Anomaly detection around one mixture."""
+"""Anomaly detection in four stages: a baseline, a mixture, views of it, and their calibration."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # loads `special` on first use, so complete rows never pay for it
 
-from gmm.arrays import Array, Flags, Floats
+from gmm.arrays import Flags, Floats
 from gmm.model.mixture import Mixture
 
 _DEPTHS = np.concatenate([np.geomspace(1e-2, 1e4, 400), np.geomspace(2e4, 1e300, 100)])
@@ -21,32 +21,31 @@ _DEPTHS = np.concatenate([np.geomspace(1e-2, 1e4, 400), np.geomspace(2e4, 1e300,
 class Marginals:
     mixture: Mixture
 
-    def comparable(self, values: Array) -> Floats:
-        """Each row's log-density; for one with gaps, that of a complete row just as unusual."""
-        incomplete, log_density = np.isnan(values).any(axis=1), np.empty(len(values))
-        log_density[~incomplete] = self.mixture.evaluate(values[~incomplete])[0]
-        log_density[incomplete] = self.equivalent(values[incomplete])
-        return log_density
-
-    def equivalent(self, values: Array) -> Floats:
-        """`comparable`, for rows that all have gaps."""
-        result = np.empty(len(values))
+    def completed(self, values: Floats) -> tuple[Floats, Floats]:
+        """For rows with gaps, the log-density of a complete row that is just as unusual, and the
+        rows filled from their likeliest components. A mean over components may lie between them.
+        """
+        result, filled = np.empty(len(values)), values.copy()
         for batch in self.mixture.batches(values):
-            given = self.mixture.conditionals(values[batch])
+            given, gaps = self.mixture.conditionals(values[batch]), np.isnan(values[batch])
             log_volumes = np.zeros(given.shares.shape)
             log_volumes[given.rows] = given.log_volumes
-            rarity = self._rarity(given.log_density, ~np.isnan(values[batch]), log_volumes)
+            rarity = self._rarity(given.log_density, ~gaps, log_volumes)
             top, log_rarities = self._complete
             result[batch] = top - np.exp(np.interp(np.log(rarity), log_rarities, np.log(_DEPTHS)))
-        return result
 
-    def rarity(self, log_density: Floats) -> Floats:
-        """Minus the log of the share of the mixture's complete draws that score lower."""
-        seen = np.ones((1, self.mixture.n_columns), bool)
-        return self._rarity(log_density, seen, np.zeros((1, 1)))
+            owners = given.shares.argmax(axis=1)
+            means = given.means[np.arange(len(given.rows)), owners[given.rows]]
+            filled[batch][given.rows, given.columns] = means
+            for j, table in self.mixture.categories.items():
+                filled[batch][gaps[:, j], j] = table.argmax(axis=1)[owners[gaps[:, j]]]
+        return result, filled
 
     def _rarity(self, log_density: Floats, seen: Flags, log_volumes: Floats) -> Floats:
-        """A draw's depth below its component's peak is taken to be gamma-distributed."""
+        """Minus the log of the share of the mixture's draws that score lower.
+
+        A draw's depth below its component's peak is taken to be gamma-distributed.
+        """
         peaks, means, variances = self._costs
         depths = self._peaks + log_volumes + seen @ peaks - log_density[:, None]
         mean, variance = seen @ means + 1e-9, seen @ variances + 1e-9
@@ -82,4 +81,5 @@ class Marginals:
     def _complete(self) -> tuple[float, Floats]:
         """The highest peak, and the log rarity of complete rows at each of the depths below it."""
         top = float((self._peaks + self._costs[0].sum(axis=0)).max())
-        return top, np.log(self.rarity(top - _DEPTHS))
+        seen = np.ones((1, self.mixture.n_columns), bool)
+        return top, np.log(self._rarity(top - _DEPTHS, seen, np.zeros((1, 1))))

@@ -1,60 +1,125 @@
-"""Keep a few wild values from setting a column's scale."""
+"""The one way to set rows aside: they lie further from the main mass than its own tail explains.
 
-import itertools
+The tail is taken to fall as a power of the distance, which is slower than any honest tail does. So
+only a break in it counts, however heavy it is.
+"""
+
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from gmm.arrays import Array, Flags, Floats
+from gmm.arrays import Flags, Floats, Integers
 from gmm.data.rows import Rows
+from gmm.data.schema import Schema
+from gmm.detection import ensembles
+from gmm.detection.summaries import robust_scale
+from gmm.model.mixture import Mixture
 
-_TRIM = 0.02  # of a column at each end, and so the largest share of gross rows that is noticed
-_REACH = 3  # how many times the rest's range a gross value lies outside it
+SUSPECT_SHARE = 0.1  # more remote rows than this are a population, unless the caller says not
+_SLACK = 1.25  # a share in a sample may exceed its bound by chance
+_ANCHORS = np.array([0.75, 0.9])  # the quantiles of the normal rows through which the tail runs
+_FALSE_DISCOVERIES = 0.1  # of the rows set aside, the share that may be normal,
+_MOST_LOST = 0.005  # and of the normal rows, the share that may be set aside
+_APART = 10  # how much further out than an admitted population a row must lie to be set aside
+_CORE = ensembles.Recipe(n_members=1, n_components=8, n_rows=4096, full=True, heavy_only=False)
+_RANKERS = ensembles.Recipe(n_members=3, n_components=8, n_rows=128, full=False, heavy_only=True)
+_CLIPS = 10, 1e4  # robust deviations at which values are clipped: to rank rows, and to fit them
 
 
 @dataclass(frozen=True)
 class Screen:
-    """Which rows to fit, by their values in the mixture's units."""
+    """Passes the rows within `cutoff` of the core, a mixture of their numeric columns."""
 
-    low: Floats
-    high: Floats
+    core: Mixture | None
+    numeric: Integers
+    cutoff: float
 
-    def passes(self, values: Array) -> Flags:
-        return np.asarray(~((values < self.low) | (values > self.high)).any(axis=1))
-
-
-def against_gross(rows: Rows) -> Screen:
-    """Bounds that only a few wild values, such as a mistyped 1e9, lie outside."""
-    width = rows.values.shape[1]
-    low, high = np.full(width, -np.inf), np.full(width, np.inf)
-    for j in set(range(width)) - set(rows.schema.n_levels):
-        seen = ~np.isnan(rows.values[:, j])
-        low[j], high[j] = bounds(rows.values[seen, j].clip(-1e140, 1e140), rows.frequencies[seen])
-    screen = Screen(low, high)
-    # More than a few rows are a heavy tail or a cluster, unless they are absurdly far out.
-    total = rows.size[1]
-    for widening in itertools.count():
-        allowed = max(2, min(_TRIM * total, 5 + 0.004 * total if widening < 3 else total))
-        if rows.frequencies @ ~screen.passes(rows.values) <= allowed or (high - low).min() > 1e100:
-            break
-        reach = np.where(np.isfinite(high), high - low, 0)
-        screen = Screen(low := low - reach, high := high + reach)
-    return screen
+    def passes(self, values: Floats) -> Flags:
+        if self.core is None:
+            return np.ones(len(values), bool)
+        return distances(self.core, values, self.numeric) < self.cutoff
 
 
-def bounds(cells: Floats, weights: Floats) -> tuple[float, float]:
-    """One column's limits, a few ranges out from all but its outermost cells."""
-    values, index = np.unique(cells, return_inverse=True)
-    counts = np.bincount(index, weights)
-    if len(cells) < 6 or len(values) < 3:
-        return -1e100, 1e100
-    if counts.max() > 0.5 * counts.sum():  # judge a sparse column by its other values
-        counts[counts.argmax()] = 2 * max(1, _TRIM * (counts.sum() - counts.max())) + 1
-    total, cumulative = counts.sum(), counts.cumsum()
-    trim = max(1 + (total >= 20), _TRIM * total)
-    low = values[min(cumulative.searchsorted(trim, "right"), len(values) - 1)]
-    high = values[cumulative.searchsorted(total - trim - 1e-9 * total)]
-    if not high > low:
-        return -1e100, 1e100
-    reach = (high - low) * (_REACH + 100 / total)
-    return max(low - reach, -1e100), min(high + reach, 1e100)
+@dataclass(frozen=True)
+class Remoteness:
+    """How far each row of a sample lies from the main mass of the others."""
+
+    core: Mixture | None
+    numeric: Integers
+    distances: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, folds: Integers, bound: float, rng: np.random.Generator) -> Self:
+        """The core is fitted without the share `bound` that a coarse view likes least."""
+        numeric = np.delete(np.arange(rows.values.shape[1]), list(rows.schema.n_levels))
+        weights, trim = rows.frequencies, _SLACK * bound
+        if not len(numeric):
+            return cls(None, numeric, np.ones(len(rows)), weights)
+        values = rows.values[:, numeric]
+        centres, scales = np.transpose([robust_scale(x, min(trim, 0.25)) for x in values.T])
+        scales = np.maximum(scales, 3e-7 * np.maximum(abs(centres), 1e-100))  # as float32 rounds
+
+        def clipped(reach: float) -> Rows:
+            cells = values.clip(centres - reach * scales, centres + reach * scales)
+            return Rows(cells, Schema.unnamed(len(numeric)), rows.weights)
+
+        near = clipped(_CLIPS[0])
+        levels = ensembles.cross_fit(_RANKERS, near, folds, scales, rng)[-1].level(near.values)
+        kept = levels >= np.quantile(levels, trim, weights=weights, method="inverted_cdf")
+        *unseen, core = ensembles.cross_fit(
+            _CORE, clipped(_CLIPS[1])[kept], folds[kept], scales, rng
+        )
+        found = np.empty(len(rows))
+        for f, each in enumerate(unseen):
+            found[folds == f] = distances(each.members[0], values[folds == f])
+        return cls(core.members[0], numeric, found, weights)
+
+    def screen(self, bound: float, least: float = 0.0) -> Screen:
+        """The screen for at most the share `bound` of the rows, and none nearer than `least`."""
+        return Screen(self.core, self.numeric, cutoff(self.distances, self.weights, bound, least))
+
+
+def distances(mixture: Mixture, values: Floats, columns: Integers | slice = slice(None)) -> Floats:
+    """√(1 + r²), where r is the Mahalanobis distance of a row's numbers to its own component."""
+    peaks = (
+        mixture.log_weights
+        - (mixture.log_determinants + len(mixture.numeric) * np.log(2 * np.pi)) / 2
+    )
+    depths = np.empty(len(values))
+    for batch in mixture.batches(values):
+        cells = values[batch, columns].astype(np.float64)
+        cells[:, list(mixture.categories)] = np.nan
+        given = mixture.conditionals(cells)
+        owners = given.shares.argmax(axis=1)
+        depth = peaks[owners] - given.log_density - np.log(given.shares.max(axis=1))
+        with_gaps, firsts = np.unique(given.rows, return_index=True)
+        depth[with_gaps] += given.log_volumes[firsts, owners[with_gaps]]
+        depths[batch] = depth
+    return np.asarray(np.sqrt(1 + 2 * depths.clip(0, 1e300)))
+
+
+def cutoff(
+    distances: Floats, weights: Floats, bound: float, least: float = 0.0, tested: float = 1.0
+) -> float:
+    """The distance from which rows are set aside: Benjamini and Hochberg's rule, on a power tail.
+
+    For each number of outermost rows, the tail is drawn through the others. It must leave just
+    those rows beyond the point at which it has few enough normal ones left. `tested` is the share
+    of the weight that is on trial.
+    """
+    logs, index = np.unique(np.log(distances), return_inverse=True)
+    shares = np.bincount(index, weights)[::-1].cumsum() / weights.sum()
+    most = min(max(_SLACK * bound, 2 / len(distances)), 0.49)
+    counts = np.arange(min(shares.searchsorted(most, "right"), len(logs) - 1) + 1)
+    # Equal rows count once here, or a point mass would leave no tail at all.
+    near, far = np.interp(np.outer(_ANCHORS, len(logs) - 1 - counts), range(len(logs)), logs)
+    found = np.maximum(np.append(0, shares)[counts], 1 / len(distances)) / tested
+    chance = np.minimum(_FALSE_DISCOVERIES * found, _MOST_LOST)
+    tails = np.log(1 - _ANCHORS)
+    limits = far + (far - near) * (tails[1] - np.log(chance)) / (tails[0] - tails[1])
+    limits = np.maximum(limits, np.log(max(least, np.sqrt(1 - 2 * np.log(_MOST_LOST / 10)))))
+    admitted, aside = logs[::-1][counts], np.append(np.inf, logs[::-1])[counts]
+    limits = np.where(admitted < limits, limits, admitted + np.log(_APART))
+    return float(np.exp(min(limits[aside >= limits][-1], 700)))

@@ -1,18 +1,23 @@
 """Each feature's distribution in brief, kept for drift tests and plots in place of the rows."""
 
+import functools
 from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
-from gmm.arrays import Flags, Floats, Integers
-from gmm.data.rows import Rows
+from gmm.arrays import Array, Flags, Floats
+from gmm.detection.calibration import Size
 from gmm.errors import OptionError
 
-_KNOTS, _BINS = 64, 48
+LEAST_ROWS = 5  # no stored number rests on fewer, so that a model gives away no row
+QUANTILES = 64
+_BINS = 32
+ATOM_SHARE = 0.02  # of a column's cells on one value, for that to be a point mass
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Value = Annotated[float, Field(ge=-1.8e308, le=1.8e308)]
 
 
 @dataclass(frozen=True)
@@ -20,55 +25,86 @@ class Summary:
     """In the data's own units, or level codes. Shares are of the observed cells."""
 
     missing: Share
-    values: list[float]  # rising; all of them if there are few, else quantiles
+    values: list[Value]  # rising; every level, or else quantiles
     cumulative: list[Share]  # the share at or below each value
-    edges: list[float]  # of a histogram, which may leave out the far tails
-    masses: list[Share]
+    atoms: list[Share]  # the share exactly at each value, where that is a point mass, or else 0
+    rows_per_unit: Size  # for this column's mean
 
     def __post_init__(self) -> None:
-        if not (
-            0 < len(self.values) == len(self.cumulative)
-            and len(self.edges) == len(self.masses) + 1 > 1
-        ):
+        if not 0 < len(self.values) == len(self.cumulative) == len(self.atoms):
             raise OptionError("a feature's summary has lists whose lengths do not match")
 
     @classmethod
-    def of(cls, cells: Floats, weights: Floats, categorical: bool) -> Self:
+    def of(cls, cells: Floats, weights: Floats, categorical: bool, rows_per_unit: float) -> Self:
         seen = ~np.isnan(cells)
-        values, index = np.unique(cells[seen], return_inverse=True)
-        shares = np.bincount(index, weights[seen]) / weights[seen].sum()
-        cumulative = np.minimum(shares.cumsum(), 1)
+        distinct, index = np.unique(cells[seen], return_inverse=True)
+        counts = np.bincount(index, weights[seen])
+        cumulative = np.minimum(counts.cumsum() / counts.sum(), 1)
+        atoms = np.where(is_atom(counts, counts.sum()), counts / counts.sum(), 0)
+        values = (
+            distinct if categorical else np.union1d(_knots(distinct, counts), distinct[atoms > 0])
+        )
+        at = np.maximum(distinct.searchsorted(values, "right") - 1, 0)
+        return cls(
+            float(weights[~seen].sum() / weights.sum()),
+            values.tolist(),
+            cumulative[at].tolist(),
+            np.where(distinct[at] == values, atoms[at], 0).tolist(),
+            rows_per_unit,
+        )
 
-        def at(levels: Floats | list[float]) -> Integers:
-            return np.asarray(cumulative.searchsorted(levels).clip(max=len(values) - 1))
+    @property
+    def constant(self) -> bool:
+        return self.atoms[0] == 1
 
-        few = categorical or len(values) <= _KNOTS
-        kept = np.arange(len(values)) if few else np.unique(at(np.linspace(0, 1, _KNOTS + 1)))
-        low, high = values[at([0.002, 0.998])]
-        step = np.diff(values).min() if len(values) > 1 else max(1, abs(low) * 1e-6)
-        bins = min(_BINS, max(8, int(2 * seen.sum() ** 0.4)))
-        if high - low < 1e4 * step:  # whole steps a bin, or rounded values would alias
-            width = step * np.ceil((high - low + step) / step / bins - 1e-6)
+    @functools.cached_property
+    def edges(self) -> list[float]:
+        """Of a histogram between the outermost values."""
+        low, high = self.values[0], self.values[-1]
+        step = np.diff(self.values).min() if high > low else max(1, abs(low) * 1e-6)
+        bins = min(_BINS, max(len(self.values) // 2, 4))
+        if sum(self.atoms) > 0.5 and high - low < 1e4 * step:  # or rounded values would alias
+            width = step * np.ceil((high - low + step) / step / _BINS - 1e-6)
             edges = low - step / 2 + width * np.arange(int((high - low + step / 2) / width) + 2)
         else:
-            edges = np.linspace(low, high, bins + 1)
-        masses = np.histogram(values, edges, weights=shares)[0].clip(0, 1)
-        missing = float(weights[~seen].sum() / weights.sum())
-        return cls(
-            missing,
-            values[kept].tolist(),
-            cumulative[kept].tolist(),
-            edges.tolist(),
-            masses.tolist(),
-        )
+            margin = max(1e-6 * (high - low), step / 2 * (high == low))
+            edges = np.linspace(low - margin, high + margin, bins + 1)
+        return list(edges.tolist())
+
+    @property
+    def masses(self) -> list[float]:
+        """The share in each bin. Between two values, cells are taken to lie evenly."""
+        between = np.interp(self.edges, self.values, self.cumulative - np.cumsum(self.atoms))
+        exact = np.histogram(self.values, self.edges, weights=self.atoms)[0]
+        return list((np.diff(between) + exact).clip(0, 1).tolist())
 
 
-def summarize(rows: Rows, normal: Flags) -> list[Summary]:
-    """Of the normal rows, except for a column whose only values are in the others."""
-    summaries = []
-    for name, cells in zip(rows.schema.features, rows.values.T, strict=True):
-        used = normal | np.isnan(cells[normal]).all()
-        summaries.append(
-            Summary.of(cells[used], rows.frequencies[used], name in rows.schema.levels)
-        )
-    return summaries
+def is_atom(counts: Array, total: float) -> Flags:
+    """Whether a value that so many cells hold is a point mass."""
+    return np.asarray(counts >= max(LEAST_ROWS, ATOM_SHARE * total))
+
+
+def robust_scale(cells: Floats, trim: float = 0.1) -> tuple[float, float]:
+    """A column's median, and a standard deviation from its distinct values less `trim` at each end.
+
+    So wild values do not stretch it, and a point mass does not shrink it. It is 0 for a constant.
+    """
+    cells = cells[~np.isnan(cells)].clip(-1e140, 1e140)
+    if len(distinct := np.unique(cells)) < 2:
+        return float(distinct.sum()), 0.0
+    cut = min(int(np.ceil(trim * len(distinct))), (len(distinct) - 2) // 2)
+    extent = distinct[-1 - cut] - distinct[cut] if cut else np.diff(distinct).min()
+    return float(np.median(cells)), float(extent / 2.56)  # a Gaussian's central 80%
+
+
+def _knots(distinct: Floats, counts: Array) -> Floats:
+    """Quantiles. Each is a value that enough rows hold, or else the mean of rows around it."""
+    window = LEAST_ROWS + 1  # even, so that evenly spaced values give none of themselves
+    total, ends = counts.sum(), counts.cumsum()
+    size = int(np.clip(total // window, 1, QUANTILES + 1))
+    starts = np.linspace(0, max(total - window, 0), size)
+    ranks = starts[:, None] + (np.arange(window) + 0.5) * min(1, total / window)
+    at = ends.searchsorted(ranks).clip(max=len(distinct) - 1)
+    middle = at[:, window // 2]
+    means = distinct[middle] + ((distinct[at] / 2 - distinct[middle, None] / 2) / window).sum(1) * 2
+    return np.asarray(np.where(counts[middle] >= LEAST_ROWS, distinct[middle], means))

@@ -1,172 +1,295 @@
-"""From rows to a detector's parts: transform, screen, fit, calibrate."""
+"""From rows to a detector, stage by stage: baseline, mixture, views, calibration."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmm.arrays import Array, Flags, Integers
+from gmm.arrays import Flags, Floats, Integers
+from gmm.data import units
 from gmm.data.columns import Columns
 from gmm.data.rows import Partitioned, Rows
-from gmm.data.units import independent_units, shuffled
-from gmm.detection import contamination, screening, transforms
+from gmm.data.units import FOLDS, Units
+from gmm.detection import crossfitting, diagnostics, ensembles, screening
+from gmm.detection.baseline import estimation, transforms
+from gmm.detection.baseline.terms import Baseline
 from gmm.detection.calibration import Calibration
-from gmm.detection.contamination import Panel
+from gmm.detection.crossfitting import SAMPLE_ROWS, Sample
 from gmm.detection.options import DetectorOptions
-from gmm.detection.report import Report, SetAside
-from gmm.detection.screening import Screen
-from gmm.detection.summaries import Summary, summarize
-from gmm.detection.transforms import Transforms
+from gmm.detection.report import LISTED_ROWS, Report, SetAside
+from gmm.detection.roles import Roles, column
+from gmm.detection.scorer import Scorer
+from gmm.detection.screening import Remoteness, Screen
+from gmm.detection.summaries import LEAST_ROWS, Summary, robust_scale
+from gmm.detection.views import Views, find_limits, find_sides
+from gmm.errors import DataError
 from gmm.fitting.em import Progress
-from gmm.fitting.fitter import Fit, Fitter, Policy, sample_size
+from gmm.fitting.fitter import Fitter, Policy, sample_size
+from gmm.fitting.result import Fit
 from gmm.model.mixture import Mixture
+from gmm.options import Start
 
-_CALIBRATION_ROWS = 65_536
-_LISTED_ROWS = 1000
+_BASELINE_CELLS = 2**25  # a quarter of a gigabyte: with more, entities are learned from a sample
+_AUTO_SHARE = 0.15  # the most that contamination="auto" sets aside
+# Unasked, only wild values go: so few, and so many deviations out, that they are surely mistakes.
+_WILD_SHARE, _WILD_DISTANCE = 0.016, 50
+_FEWEST_OWN_ROWS = 100  # of entities with a baseline, to calibrate on those alone
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
 # real data is no mixture, AIC's finer detail where that is more than chance.
-POLICY = Policy(most_components=32, doubt=4.5, tolerance=0.001, least_share=1e-6, count_units=True)
-
-Filter = Screen | Panel
+POLICY = Policy(most_components=32, doubt=4.5, tolerance=0.001, least_share=1e-6)
 
 
 @dataclass(frozen=True)
 class Preparation:
     """What each partition goes through before EM sees it."""
 
-    transforms: Transforms
-    for_fitting: Sequence[Filter]
-    for_calibration: Sequence[Filter]
+    roles: Roles
+    baseline: Baseline
+    screen: Screen
 
     def apply(self, rows: Rows) -> Rows:
-        rows = rows.holding(self.transforms.forward(rows.values)[0])
-        kept = _passes(self.for_fitting, rows.values)
+        values, _, kept, _ = self._sorted(rows)
+        rows = replace(rows, values=values, schema=self.roles.features)
         return rows if kept.all() else rows[kept]
 
-    def audit(self, rows: Rows) -> tuple[float, int, Integers]:
-        """The fitted rows' total log-Jacobian, how many were not fitted, and the rejected ones."""
-        values, log_jacobian = self.transforms.forward(rows.values)
-        kept = _passes(self.for_fitting, values)
-        aside = np.flatnonzero(~kept)
-        rejected = aside[~_passes(self.for_calibration, values[aside])]
-        total = 0.0 if log_jacobian is None else float(log_jacobian @ (rows.frequencies * kept))
-        return total, len(aside), rows.first_row + rejected
+    def audit(self, rows: Rows) -> tuple[float, float, int, Integers]:
+        """The kept rows' log-Jacobian, the empty ones' weight, the labelled, and the rejected."""
+        _, log_jacobian, kept, rejected = self._sorted(rows)
+        weights, labelled = rows.frequencies, self.roles.labelled(rows.values)
+        total = 0.0 if log_jacobian is None else float(log_jacobian @ (weights * kept))
+        empty = float(weights @ ~(kept | rejected | labelled))
+        return total, empty, int(labelled.sum()), rows.first_row + np.flatnonzero(rejected)
+
+    def _sorted(self, rows: Rows) -> tuple[Floats, Floats | None, Flags, Flags]:
+        values, log_jacobian = self.baseline.forward(self.roles.select(rows).values)
+        usable = ~(self.roles.labelled(rows.values) | self.roles.empty(rows.values))
+        passes = self.screen.passes(values)
+        return values, log_jacobian, usable & passes, usable & ~passes
 
 
-def train(
-    data: Partitioned, options: DetectorOptions, progress: Progress
-) -> tuple[Mixture, Transforms, Calibration, list[Summary], Report]:
+def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Scorer:
     progress("prepare", 0, None)
-    raw = data.draw(max(_CALIBRATION_ROWS, sample_size(options)), options.seed)
-    stretch = transforms.choose(raw, options)
-    sample = raw.holding(stretch.forward(raw.values)[0])
-    screen = screening.against_gross(sample)
-    tame = sample[screen.passes(sample.values)]
+    roles, rng = Roles.of(data.schema, options), np.random.default_rng(options.seed)
+    sides = find_sides(roles.features, options.direction)
+    baseline, sample = _baseline(data, roles, options, rng)
+    remoteness, screen = _screen(sample, options, rng)
+    kept = screen.passes(sample.rows.values)
+    suspects = kept & ~remoteness.screen(screening.SUSPECT_SHARE).passes(sample.rows.values)
+    warnings = [
+        *data.schema.warnings,
+        *diagnostics.suspects(sample, suspects & (options.contamination == 0)),
+        *diagnostics.trends(sample[kept]),
+        *diagnostics.unused_context(data, options),
+    ]
+
+    columns = _columns(sample[kept], baseline)
+    sample, origins = sample[kept].in_units(columns, rng)
+    runs = [at for at in units.point_masses(sample.rows) if np.ptp(at) < len(at)]
+    once = sample.weighted(units.counted_once(sample.rows, runs)) if runs else sample
+
+    fitter = _fitter(
+        sample, once, remoteness.distances[kept][origins], columns, data, options, progress
+    )
+    preparation = Preparation(roles, baseline, screen)
+    fit = fitter.fit(data.derive(preparation.apply))
+    mixture = _without_strays(fit, sample, options)
+
+    progress("calibrate", 0, None)
+    fitter.stage = "calibrate"
+    versions = _views(fitter, mixture, sample, sides, options, rng)
+    pooled = baseline.pooled(once.given)[0] & (baseline.entity is not None)
+    own = once[~pooled] if (~pooled).sum() >= _FEWEST_OWN_ROWS else once
+    versions[-1] = replace(versions[-1], curves=crossfitting.view_curves(versions, own))
+    thinning = max(data.size[0] / len(kept), 1) if sample.units.times is not None else 1
+    calibration = crossfitting.calibrate(versions, own, rng)
+    calibration = replace(calibration, rows_per_unit=1 + (calibration.rows_per_unit - 1) * thinning)
+
+    summaries = _summaries(sample.given, sample, thinning)
+    residuals = summaries
+    if baseline.terms or runs:
+        residuals = _summaries(
+            baseline.without_context(once.given, once.rows.values), once, thinning
+        )
+    report = _report(fit, data, preparation, columns, options)
+    warnings = (
+        diagnostics.of_model(roles.features, summaries, report, calibration, options) + warnings
+    )
+    return Scorer(
+        baseline,
+        versions[-1],
+        calibration,
+        _pool_calibration(baseline, versions, once, rng),
+        summaries,
+        residuals,
+        sample.given[[at[0] for at in runs], : baseline.width],
+        report.model_copy(update={"warnings": warnings}),
+        options,
+    )
+
+
+def _baseline(
+    data: Partitioned, roles: Roles, options: DetectorOptions, rng: np.random.Generator
+) -> tuple[Baseline, Sample]:
+    """Stage 1, and the sample on which the later stages work."""
+    size = max(SAMPLE_ROWS, sample_size(options))
+    many = _BASELINE_CELLS // len(roles.used) if options.entity_column else 0
+    table = data.draw(max(size, many), options.seed)
+    if not (usable := ~(roles.labelled(table.values) | roles.empty(table.values))).any():
+        raise DataError("every row is empty, or labelled as an anomaly")
+    table = table if usable.all() else table[usable]
+    rows = roles.select(table)
+    features = replace(
+        rows, values=rows.values[:, : len(roles.features.features)], schema=roles.features
+    )
+    stamps, entities = column(table.values, roles.stamp), column(table.values, roles.entity)
+    times = units.timeline(features, stamps, entities, rng)
+    at = np.sort(rng.permutation(len(rows))[: size if many else None])
+    order = rng.random(len(rows)) if times is None else times
+    stretch = transforms.choose(features[at], options)
+    baseline, values = estimation.estimate(rows, stretch, roles.entity is not None, order, at)
+    loose = Units(
+        np.arange(len(at)), None if times is None else times[at], units.stretches(order[at])
+    )
+    return baseline, Sample(rows.values[at], features[at].holding(values), loose)
+
+
+def _screen(
+    sample: Sample, options: DetectorOptions, rng: np.random.Generator
+) -> tuple[Remoteness, Screen]:
+    bound = _AUTO_SHARE if options.contamination == "auto" else options.contamination
+    folds = rng.integers(FOLDS, size=len(sample))  # a new stretch of time is no anomaly
+    remoteness = Remoteness.of(sample.rows, folds, bound or screening.SUSPECT_SHARE, rng)
+    screen = remoteness.screen(bound) if bound else remoteness.screen(_WILD_SHARE, _WILD_DISTANCE)
+    left = sample.rows.values[screen.passes(sample.rows.values)]
+    return remoteness, replace(screen, core=None) if np.isnan(left).all(axis=0).any() else screen
+
+
+def _columns(sample: Sample, baseline: Baseline) -> Columns:
+    """Where context explains all of a column, what is left is as coarse as float32 would be."""
+    columns = Columns.of(sample.rows, softness=1.5)
+    steps, numeric = columns.steps.copy(), columns.numeric.tolist()
+    for j in {term.column for term in baseline.terms}:
+        cells = baseline.transforms.forward_column(sample.given[:, j], j)
+        steps[numeric.index(j)] = max(steps[numeric.index(j)], 1e-5 * robust_scale(cells)[1])
+    return replace(columns, steps=steps, variances=np.maximum(columns.variances, steps**2 / 12))
+
+
+def _fitter(
+    sample: Sample,
+    once: Sample,
+    distances: Floats,
+    columns: Columns,
+    data: Partitioned,
+    options: DetectorOptions,
+    progress: Progress,
+) -> Fitter:
+    """Stage 2. The views see to fine detail, so with them the search for K can be a quick one."""
     if options.tol == "auto" and data.size[0] > 2000:  # no flag depends on less, and it is costly
         options = options.model_copy(update={"tol": 1e-4 if data.size[0] < 100_000 else 2e-3})
-    columns = Columns.of(tame, softness=1.5)
+    at = np.arange(len(sample))
+    if options.flag_by == "auto" and options.n_components == "auto":
+        at = np.sort(
+            np.random.default_rng(options.seed).permutation(at)[: crossfitting.affordable(len(at))]
+        )
+    n_units, rows = once[at].size(-distances[at]), sample.rows[at]
+    if (times := sample.units[at].times) is not None:  # for a criterion that holds rows out
+        rows = replace(rows, groups=np.argsort(np.argsort(times)) * n_units // len(at))
+    return Fitter(rows, options, progress, POLICY, columns, once.rows[at].size[1] / n_units)
 
-    def fitter_of(rows: Rows) -> Fitter:
-        return Fitter(rows, options, progress, POLICY, columns)
 
-    preparation = Preparation(stretch, [screen], [screen])
-    if options.contamination:
-        strict, lenient = _decontaminate(fitter_of(tame), options.contamination)
-        preparation = Preparation(stretch, [screen, strict], [screen, lenient])
-    fitted = _passes(preparation.for_fitting, sample.values)
-    normal = fitted | _passes(preparation.for_calibration, sample.values)
+def _without_strays(fit: Fit, sample: Sample, options: DetectorOptions) -> Mixture:
+    """An unasked component on a few rows would make them normal, and give them away."""
+    mixture = fit.mixture
+    kept = np.arange(mixture.n_components)
+    if options.n_components == "auto" and not isinstance(options.init, Start):
+        counts = mixture.weights * max(fit.n_rows, sample.rows.size[1])
+        kept = kept[counts >= min(LEAST_ROWS - 0.5, counts.max())]
+    return mixture.reordered(kept, sample.rows.schema)
 
-    fitter = fitter_of(sample[fitted])
-    fit = fitter.fit(data.derive(preparation.apply))
-    if strays := contamination.strays(fit, fitter.sample):  # these stay in the calibration
-        preparation = replace(preparation, for_fitting=[*preparation.for_fitting, strays])
-        fitter = fitter_of(sample[fitted & strays.passes(sample.values)])
-        fit = fitter.fit(data.derive(preparation.apply))
-    held_out, units = _cross_fit(fitter, fit.mixture, sample[normal], preparation.for_fitting)
-    calibration = Calibration.of(fit.mixture, held_out, units, fitter.rng)
 
-    log_jacobians, n_aside, rejections = zip(*data.map(preparation.audit), strict=True)
+def _views(
+    fitter: Fitter,
+    mixture: Mixture,
+    sample: Sample,
+    sides: Floats,
+    options: DetectorOptions,
+    rng: np.random.Generator,
+) -> list[Views]:
+    """Stage 3: for each fold the views that have not seen it, and last those of all rows."""
+    rows, folds, columns = sample.rows, sample.units.folds, fitter.columns
+    others = [folds != f if (folds != f).any() else folds == f for f in range(FOLDS)]
+    if options.flag_by == "density":  # alone, the mixture is worth a new search for each fold
+        k, order = mixture.n_components, rng.permutation(len(rows))
+        mixtures = [fitter.refit(rows[order[at[order]]], k, mixture.structure) for at in others]
+        return [Views(each, sides) for each in [*mixtures, mixture]]
+
+    regularizer = replace(
+        fitter.regularizer, strength=options.regularization or "auto", least_rows=0.01
+    )
+    sums = ensembles.fold_sums(mixture, fitter.counted(rows), folds)[:FOLDS]
+    mixtures = [regularizer.objective(x, mixture.structure).maximize(x, mixture) for x in sums]
+    deviations = np.sqrt(columns.variances)
+    spreads = [robust_scale(rows.values[:, j])[1] for j in columns.numeric]
+    fine = ensembles.cross_fit(
+        ensembles.FINE, rows, folds, np.maximum(spreads, columns.steps + 1e-9 * deviations), rng
+    )
+    coarse = ensembles.cross_fit(
+        ensembles.COARSE, rows, folds, np.maximum(deviations, columns.steps), rng
+    )
+    limits = [
+        find_limits(sample.given[at], rows.frequencies[at], columns.numeric, len(sides))
+        for at in [*others, np.ones(len(rows), bool)]
+    ]
+    return [
+        Views(each, sides, pair, ends)
+        for each, *pair, ends in zip([*mixtures, mixture], fine, coarse, limits, strict=True)
+    ]
+
+
+def _pool_calibration(
+    baseline: Baseline, versions: list[Views], sample: Sample, rng: np.random.Generator
+) -> Calibration | None:
+    """Each entity's rows as if it were new. Each entity is one unit, and weighs the same."""
+    if baseline.entity is None:
+        return None
+    given = sample.given.copy()
+    _, labels, sizes = np.unique(given[:, -1], False, True, True, equal_nan=False)
+    given[:, -1] = np.nan
+    rows = Rows(baseline.forward(given)[0], sample.rows.schema, 1 / sizes[labels])
+    strangers = Sample(given, rows, Units(labels, None, sample.units.folds))
+    return crossfitting.calibrate(versions, strangers, rng)
+
+
+def _summaries(values: Floats, sample: Sample, thinning: float) -> list[Summary]:
+    """`thinning` is how many consecutive rows each of the sample's stands for."""
+    schema, summaries = sample.rows.schema, []
+    for name, cells in zip(schema.features, values.T, strict=False):
+        rows_per_unit = 1 + (sample.rows_per_unit(cells) - 1) * thinning
+        summaries.append(
+            Summary.of(cells, sample.rows.frequencies, name in schema.levels, rows_per_unit)
+        )
+    return summaries
+
+
+def _report(
+    fit: Fit,
+    data: Partitioned,
+    preparation: Preparation,
+    columns: Columns,
+    options: DetectorOptions,
+) -> Report:
+    log_jacobians, empty, labelled, rejections = zip(*data.map(preparation.audit), strict=True)
     fit = replace(fit, trace=[value + sum(log_jacobians) for value in fit.trace])
     rejected = np.concatenate(rejections)
-    set_aside = SetAside(
-        n_rows=sum(n_aside), n_rejected=len(rejected), rows=rejected[:_LISTED_ROWS].tolist()
-    )
-    report = Report(
+    return Report(
         **{name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)},
-        floor=fitter.columns.floor.tolist(),
+        floor=columns.floor.tolist(),
         criterion=options.criterion,
-        set_aside=set_aside,
-        warnings=_warnings(fitter, fit, calibration, set_aside, options),
+        set_aside=SetAside(
+            n_rows=len(rejected) + sum(labelled),
+            n_rejected=len(rejected),
+            rows=rejected[:LISTED_ROWS].tolist(),
+        ),
+        contamination=len(rejected) / data.size[0],
+        empty_share=sum(empty) / (sum(empty) + fit.n_rows),
+        warnings=[],
     )
-    return fit.mixture, stretch, calibration, summarize(raw, normal), report
-
-
-def _decontaminate(fitter: Fitter, bound: float) -> tuple[Panel, Panel]:
-    """The panels that admit rows to fitting and to calibration."""
-    strict = contamination.convene(fitter, bound)
-    verdict = _verdict(fitter, strict, bound)
-    # Trimming biases a fit, so it is undone where the rows that it would let back in look normal.
-    if verdict.explains_tail:
-        return verdict.panel, verdict.panel
-    # In few columns, the cut's sharp edge can take components of its own and hide that they do.
-    second = _verdict(fitter, verdict.panel, bound)
-    before, after = verdict.panel.clusters, second.panel.clusters
-    simpler = after.n_components <= before.n_components and after.weights.min() > bound
-    if verdict.blinds or (simpler and second.explains_tail):
-        return second.panel, second.panel
-    return strict, verdict.panel
-
-
-def _verdict(fitter: Fitter, admitted: Panel, bound: float) -> contamination.Verdict:
-    core = fitter.survey(fitter.sample[admitted.passes(fitter.sample.values)][:8192], most=12)
-    held_out, _ = _cross_fit(fitter, core, fitter.sample, [admitted])
-    return contamination.judge(core, held_out, bound)
-
-
-def _cross_fit(
-    fitter: Fitter, like: Mixture, rows: Rows, filters: Sequence[Filter]
-) -> tuple[list[tuple[Mixture, Rows]], Integers]:
-    """Each fold, with a mixture sized `like` one that is searched for without it; and the units."""
-    fitter.stage = "calibrate"
-    rows = shuffled(rows, fitter.columns, fitter.rng)
-    unit = independent_units(rows, fitter.columns)
-    fold = unit % (5 if unit.max() > 500 else 10)
-    fitted, held_out = _passes(filters, rows.values), []
-    for f in range(fold.max() + 1):
-        others = rows[(fold != f) & fitted]  # none if all rows are one unit
-        mixture = fitter.refit(others, like.n_components, like.structure) if len(others) else like
-        held_out.append((mixture, rows[fold == f]))
-    return held_out, unit[np.argsort(fold, kind="stable")]
-
-
-def _passes(filters: Sequence[Filter], values: Array) -> Flags:
-    kept: Flags = np.all([each.passes(values) for each in filters], axis=0)
-    return kept
-
-
-def _warnings(
-    fitter: Fitter,
-    fit: Fit,
-    calibration: Calibration,
-    set_aside: SetAside,
-    options: DetectorOptions,
-) -> list[str]:
-    features, columns = fit.mixture.schema.features, fitter.columns
-    warnings = [
-        f"column {features[j]!r} is constant at {value:.15g}; any other value will be flagged"
-        for j, value in zip(
-            columns.numeric[columns.constant], columns.means[columns.constant], strict=True
-        )
-    ]
-    if set_aside.n_rejected and not options.contamination:
-        warnings.append(
-            f"{set_aside.n_rejected} training row(s) with wild values were set aside; see set_aside"
-        )
-    if (calibration.n_units + 1) * options.false_alarm_rate < 1:
-        warnings.append(
-            f"{calibration.n_units:.0f} independent row(s) cannot confirm a false-alarm rate of "
-            f"{options.false_alarm_rate:g}; the threshold is extrapolated"
-        )
-    if not fit.converged and options.tol != 0:
-        warnings.append(f"EM had not converged after {fit.n_iter} iterations; raise max_iter")
-    return warnings

@@ -1,5 +1,6 @@
 """The compiled inner loops. Each is serial and releases the GIL; callers supply the threads."""
 
-from gmm.kernels import linalg, passes, pointwise
+from gmm.kernels import baseline, linalg, passes, pointwise, views
 
-__all__ = ["linalg", "passes", "pointwise"]  # all of them, so that `warm_up` misses none
+# All of them, so that `warm_up` misses none.
+__all__ = ["baseline", "linalg", "passes", "pointwise", "views"]

@@ -1,17 +1,16 @@
 """Two versions of a model side by side."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gmm.arrays import Floats, Integers
+from gmm.data import frames
 from gmm.data.schema import Schema
+from gmm.detection.scorer import Scorer
 from gmm.errors import DataError
 from gmm.model.divergence import js_distance
-
-if TYPE_CHECKING:
-    from gmm.detector import Detector
 
 _DRAWS = 8192  # from each version, for a standard error of about 0.003
 
@@ -36,8 +35,8 @@ class Comparison:
     differing_rows: list[int] | None = None
 
 
-def compare(ours: "Detector", theirs: "Detector", X: Any) -> Comparison:
-    _refuse_other_features(ours.schema, theirs.schema)
+def compare(ours: Scorer, theirs: Scorer, X: Any, schema: Schema | None) -> Comparison:
+    _refuse_other_features(ours.mixture.schema, theirs.mixture.schema)
     rows, components = ours.sample(_DRAWS, 0)
     distance = js_distance(
         _log_ratios(ours, theirs, rows), _log_ratios(theirs, ours, theirs.sample(_DRAWS, 0)[0])
@@ -45,24 +44,33 @@ def compare(ours: "Detector", theirs: "Detector", X: Any) -> Comparison:
     matches = _matches(ours, theirs, rows, components)
     if X is None:
         return Comparison(distance, matches)
-    own = ours.score(X).is_anomaly
-    if not hasattr(X, "columns"):  # in a DataFrame, levels that only they know keep their meaning
-        X = theirs.schema.translate(ours.mixture.matrix(X).astype(np.float64), ours.schema)
-    other = theirs.score(X).is_anomaly
+    if frames.by_name(X) is not None:
+        own, other = ours.score(X).is_anomaly, theirs.score(X).is_anomaly
+    else:
+        schema = schema or ours.schema
+        given = schema.encode(X).astype(np.float64)
+        own, other = (x.score(x.schema.translate(given, schema)).is_anomaly for x in (ours, theirs))
     differing = np.flatnonzero(own != other).tolist()
     return Comparison(distance, matches, len(own), int(own.sum()), int(other.sum()), differing)
 
 
-def _log_ratios(own: "Detector", other: "Detector", rows: Floats) -> Floats:
+def carried_over(rows: Floats, source: Schema, scorer: Scorer) -> Floats:
+    """Rows encoded for `source`, for `scorer`. Context that they lack is missing."""
+    target = scorer.schema
+    shared = [x for x in target.features if x in scorer.features or x in source.features]
+    result = np.full((len(rows), len(target.features)), np.nan)
+    result[:, [*map(target.features.index, shared)]] = target.select(shared).translate(rows, source)
+    return result
+
+
+def _log_ratios(own: Scorer, other: Scorer, rows: Floats) -> Floats:
     """Densities are in the data's units, so they compare whatever each version's transforms."""
-    theirs = other.score(other.schema.translate(rows, own.schema)).log_density
+    theirs = other.score(carried_over(rows, own.schema, other)).log_density
     return theirs - own.score(rows).log_density
 
 
-def _matches(
-    ours: "Detector", theirs: "Detector", rows: Floats, components: Integers
-) -> list[Match]:
-    scores = theirs.score(theirs.schema.translate(rows, ours.schema))
+def _matches(ours: Scorer, theirs: Scorer, rows: Floats, components: Integers) -> list[Match]:
+    scores = theirs.score(carried_over(rows, ours.schema, theirs))
     weights, matches = theirs.mixture.weights.tolist(), []
     for k in np.unique(components).tolist():
         own = components == k

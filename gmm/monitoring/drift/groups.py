@@ -12,13 +12,14 @@ from gmm.arrays import Floats, Integers
 from gmm.fitting.objective import Objective
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
+from gmm.model.structures import STRUCTURES
 
 _RARE, _UNUSUAL = 0.002, 0.05  # p-values up to which a row may start a group, first and later
 _SMALLEST = 8  # rows
 _WIDEST = 2.0  # in the components' standard deviations; anything wider is scatter
 _CONTRAST = 4  # how many times denser than the mixture a group is at its centre
 _SEEDS, _TRIES, _STEPS = 512, 6, 15
-_FULL = covariance.structure("full")
+_FULL = STRUCTURES["full"]
 
 
 def dense_groups(

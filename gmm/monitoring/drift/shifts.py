@@ -72,6 +72,14 @@ def in_tail(ranks: Floats, n_rows: int, samples: Samples) -> tuple[float, float]
     return float(beyond), least(samples.surplus(_CUTOFFS * _TAIL_SLACK, shares))
 
 
+def in_bulk(p_values: Floats) -> float:
+    """Twice the median p-value is a p-value, however the rows depend on each other (Rüger 1978).
+
+    So a short stretch of a slow series, which is worth a unit or two, can still be far off.
+    """
+    return 2 * float(np.median(p_values))
+
+
 def in_feature(
     summary: Summary, cells: Floats, n_levels: int | None, samples: Samples
 ) -> tuple[float, float]:

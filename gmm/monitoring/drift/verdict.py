@@ -1,86 +1,109 @@
 """Run every test on a batch, and share the level out between them."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gmm.arrays import Flags, Floats, Integers
 from gmm.data.rows import Rows
-from gmm.data.schema import refuse_infinity
+from gmm.detection.scorer import Scorer
 from gmm.errors import DataError, OptionError
 from gmm.monitoring.drift import shifts
 from gmm.monitoring.drift.findings import CorrelationShift, Drift, FeatureShift, Group, ShareShift
 from gmm.monitoring.drift.groups import dense_groups
 from gmm.monitoring.drift.shifts import Samples
 
-if TYPE_CHECKING:
-    from gmm.detector import Detector
-
 # Rows unlike any in training get half of the level, since with few training rows a small new
 # group can only just be told from a rare old one.
-_UNHEARD_OF, _TAIL, _FEATURES, _SHARES, _CORRELATIONS = 0.5, 0.15, 0.25, 0.05, 0.05
+_UNHEARD_OF, _TAIL, _BULK, _FEATURES, _SHARES, _CORRELATIONS = 0.5, 0.1, 0.1, 0.2, 0.05, 0.05
+_MOSTLY = 0.9  # of a feature's cells
 _GROUP_LEVEL = 0.05
 _LISTED_PAIRS = 20
 
 
-def drift(detector: "Detector", X: Any, level: float) -> Drift:
+def drift(detector: Scorer, X: Any, level: float) -> Drift:
     if not 0 < level < 1:
         raise OptionError(f"level must lie between 0 and 1, not {level}")
-    given = detector.mixture.matrix(X).astype(np.float64, copy=False)
-    if np.isinf(given).any():
-        refuse_infinity(given, detector.features)
-    numbers = np.flatnonzero(~np.isnan(given).all(axis=1))
-    if not len(numbers):
+    given, baseline, report = detector.matrix(X), detector.baseline, detector.report
+    scores = detector.score(given)
+    empty = np.asarray(np.isnan(given[:, : baseline.width]).all(axis=1))
+    if empty.all():
         raise DataError("there are no rows with a value to test for drift")
-    batch = given if len(numbers) == len(given) else given[numbers]
-    scores, report, calibration = detector.score(batch), detector.report, detector.calibration
-    aside = report.set_aside
-    trained = max(report.n_rows, calibration.n_units) + aside.n_rows
-    worth = Samples(calibration.n_units, max(len(batch) / calibration.rows_per_unit, 1))
-    recorded = replace(worth, left_out=aside.n_rejected / trained)
-    fitted = replace(worth, left_out=aside.n_rows / trained)
-    # Components on a handful of units differ from fold to fold, and the p-values say little.
-    k = detector.mixture.n_components
-    ranked = replace(worth, training=worth.training / (k if worth.training < 10 * k else 1))
+    numbers = np.flatnonzero(_comparable(detector, given, ~empty))
+    given, p_values = given[numbers], scores.p_value[numbers]
+    values = baseline.forward(given)[0]
+    batch = baseline.without_context(given, values)
 
-    ranks = shifts.ranks(scores.p_value, not _varied(detector).any(), ranked)
-    beyond, tail = shifts.in_tail(ranks, len(batch), replace(ranked, left_out=recorded.left_out))
-    features = _features(detector, batch, recorded)
+    calibration, n_rejected = detector.calibration, report.set_aside.n_rejected
+    n_rows = calibration.n_units * calibration.rows_per_unit
+
+    def samples(rows_per_unit: float) -> Samples:
+        left_out = n_rejected / (max(report.n_rows, n_rows) + n_rejected)
+        return Samples(max(n_rows / rows_per_unit, 1), max(len(batch) / rows_per_unit, 1), left_out)
+
+    # Components on a handful of units differ from fold to fold, and the p-values say little.
+    k, ranked = detector.mixture.n_components, samples(calibration.rows_per_unit)
+    ranked = replace(ranked, training=ranked.training / (k if ranked.training < 10 * k else 1))
+    ranks = shifts.ranks(p_values, not _varied(detector).any(), ranked)
+    beyond, tail = shifts.in_tail(ranks, len(batch), ranked)
+    bulk = _adjusted(shifts.in_bulk(p_values), _BULK)
+    features = _features(detector, batch, samples, bulk)
     shares, correlations = [], []
-    if report.converged and not detector.options.prior:  # else the mixture is not the rows' image
-        shares = _shares(detector, scores.responsibilities, fitted)
-        correlations = _correlations(detector, batch, fitted)
+    # Otherwise the mixture is not the image of the rows that are compared.
+    if report.converged and not detector.options.prior and not len(detector.bursts):
+        slowest = samples(max(summary.rows_per_unit for summary in detector.residuals))
+        shares = _shares(detector, scores.responsibilities[numbers], slowest)
+        correlations = _correlations(detector, batch, slowest)
     p_value = min(
         _adjusted(beyond, _UNHEARD_OF),
         _adjusted(tail, _TAIL),
+        bulk,
         *(shift.p_value for found in (features, shares, correlations) for shift in found[:1]),
     )
     return Drift(
         drifted=p_value <= level,
         p_value=p_value,
         level=level,
-        n_rows=len(given),
-        n_empty_rows=len(given) - len(batch),
-        flagged_share=float(scores.is_anomaly.mean()),
+        n_rows=len(empty),
+        n_empty_rows=int(empty.sum()),
+        flagged_share=float(scores.is_anomaly[~empty].mean()),
         features=[shift for shift in features if shift.p_value <= level],
         components=[shift for shift in shares if shift.p_value <= level],
         correlations=[shift for shift in correlations if shift.p_value <= level],
-        groups=_groups(detector, batch, numbers, ranks, ranked),
+        groups=_groups(detector, given, values, numbers, ranks, ranked),
     )
 
 
-def _features(detector: "Detector", batch: Floats, samples: Samples) -> list[FeatureShift]:
+def _comparable(detector: Scorer, given: Floats, observed: Flags) -> Flags:
+    """The rows like those that the summaries are of: no burst's, and no entity's in the pool."""
+    usual, cells = observed.copy(), given[:, : detector.baseline.width]
+    for burst in detector.bursts:
+        usual &= ~((cells == burst) | np.isnan(cells) & np.isnan(burst)).all(axis=1)
+    if detector.pool_calibration:
+        usual &= ~detector.baseline.pooled(given)[0]
+    return usual if usual.any() else observed
+
+
+def _features(
+    detector: Scorer, batch: Floats, samples: Callable[[float], Samples], bulk: float
+) -> list[FeatureShift]:
+    """A feature whose cells have mostly moved shares the p-value of the batch's `bulk`."""
     found, n_levels = [], detector.schema.n_levels
-    for j, (name, summary) in enumerate(zip(detector.features, detector.summaries, strict=True)):
+    for j, (name, summary) in enumerate(zip(detector.features, detector.residuals, strict=True)):
         cells = np.ascontiguousarray(batch[:, j])
-        p, distance = shifts.in_feature(summary, cells, n_levels.get(j), samples)
-        p, missing = _adjusted(p, _FEATURES / batch.shape[1]), float(np.isnan(cells).mean())
-        found.append(FeatureShift(name, p, distance, missing, summary.missing))
+        p, distance = shifts.in_feature(
+            summary, cells, n_levels.get(j), samples(summary.rows_per_unit)
+        )
+        p = min(_adjusted(p, _FEATURES / batch.shape[1]), bulk if distance > _MOSTLY else 1)
+        found.append(
+            FeatureShift(name, p, distance, float(np.isnan(cells).mean()), summary.missing)
+        )
     return sorted(found, key=lambda shift: (shift.p_value, -shift.distance))
 
 
-def _shares(detector: "Detector", responsibilities: Floats, samples: Samples) -> list[ShareShift]:
+def _shares(detector: Scorer, responsibilities: Floats, samples: Samples) -> list[ShareShift]:
     weights, shares = detector.mixture.weights.tolist(), responsibilities.mean(axis=0).tolist()
     p_values = shifts.in_shares(detector.mixture, responsibilities, samples)
     return [
@@ -89,9 +112,9 @@ def _shares(detector: "Detector", responsibilities: Floats, samples: Samples) ->
     ]
 
 
-def _correlations(detector: "Detector", batch: Floats, samples: Samples) -> list[CorrelationShift]:
+def _correlations(detector: Scorer, batch: Floats, samples: Samples) -> list[CorrelationShift]:
     """Between columns with many values, where the mixture keeps correlations at all."""
-    mixture, summaries = detector.mixture, detector.summaries
+    mixture, summaries = detector.mixture, detector.residuals
     varied = _varied(detector)
     first, second = np.nonzero(np.triu(varied & varied[:, None], 1))
     if mixture.structure.diagonal or not len(first):
@@ -121,13 +144,13 @@ def _correlations(detector: "Detector", batch: Floats, samples: Samples) -> list
     ]
 
 
-def _varied(detector: "Detector") -> Flags:
+def _varied(detector: Scorer) -> Flags:
     """The numeric columns that take many values."""
-    summaries = [detector.summaries[j] for j in detector.mixture.numeric]
+    summaries = [detector.residuals[j] for j in detector.mixture.numeric]
     return np.array([len(summary.values) > 16 for summary in summaries], bool)
 
 
-def _ridge(detector: "Detector") -> Floats:
+def _ridge(detector: Scorer) -> Floats:
     """What regularisation added to the variances of a component of average weight."""
     mixture, strength = detector.mixture, detector.report.regularization
     within = mixture.weights @ mixture.variances
@@ -140,25 +163,33 @@ def _ridge(detector: "Detector") -> Floats:
 
 
 def _groups(
-    detector: "Detector", batch: Floats, numbers: Integers, ranks: Floats, samples: Samples
+    detector: Scorer,
+    given: Floats,
+    values: Floats,
+    numbers: Integers,
+    ranks: Floats,
+    samples: Samples,
 ) -> list[Group]:
     """Dense groups that alone put more rows in the tail than the whole batch should."""
 
     def chance(rows: Integers | slice) -> float:
-        return max(min(*shifts.in_tail(ranks[rows], len(batch), samples), 1), 1e-300)
+        return max(min(*shifts.in_tail(ranks[rows], len(given), samples), 1), 1e-300)
 
     if chance(slice(None)) > _GROUP_LEVEL:
         return []
-    groups, transforms, levels = [], detector.transforms, detector.schema.levels
-    for rows, centre in dense_groups(detector.mixture, transforms.forward(batch)[0], ranks):
+    groups, levels = [], detector.schema.levels
+    for rows, centre in dense_groups(detector.mixture, values, ranks):
         if (p_value := chance(rows)) <= _GROUP_LEVEL:
-            cells = transforms.backward(centre, np.arange(len(centre))).tolist()
+            cells = detector.baseline.backward(centre, given[rows])
             named = {
                 name: (*levels[name], None)[int(cell)] if name in levels else cell
-                for name, cell in zip(detector.features, cells, strict=True)
+                for name, cell in zip(
+                    detector.features, np.median(cells, axis=0).tolist(), strict=True
+                )
             }
-            share = len(rows) / len(batch)
-            groups.append(Group(len(rows), share, named, numbers[rows].tolist(), p_value))
+            groups.append(
+                Group(len(rows), len(rows) / len(given), named, numbers[rows].tolist(), p_value)
+            )
     return sorted(groups, key=lambda group: -group.size)
 
 

@@ -3,32 +3,38 @@
 `share` is the batch's part of the result. Sizes stay bounded, however often this is repeated.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gmm.arrays import Floats
-from gmm.detection.calibration import Calibration, Curve
-from gmm.detection.summaries import Summary
-
-_KNOTS, _BINS = 64, 48
+from gmm.data.schema import Schema
+from gmm.detection.calibration import FEW_KNOTS, KNOTS, Calibration, Curve
+from gmm.detection.summaries import ATOM_SHARE, LEAST_ROWS, QUANTILES, Summary
 
 
 def calibrations(old: Calibration, batch: Calibration, share: float) -> Calibration:
-    def worth(first: float, second: float) -> float:  # Kish's effective number
-        return 1 / ((1 - share) ** 2 / first + share**2 / second)
-
-    def blended(first: Curve, second: Curve) -> Curve:
-        surprises = np.union1d(first.surprises, second.surprises)
-        tail = (1 - share) * _tail(first, surprises) + share * _tail(second, surprises)
-        masses = -np.diff(tail, append=0)
-        some = masses > 1e-15
-        n_units = worth(_units(first), _units(second))
-        return Curve.of(first.n_missing, [-surprises[some]], masses[some], n_units)
-
     fresh = {curve.n_missing: curve for curve in batch.curves}
-    curves = [blended(c, fresh[c.n_missing]) if c.n_missing in fresh else c for c in old.curves]
-    return replace(old, n_units=worth(old.n_units, batch.n_units), curves=curves)
+    blended = [
+        curves(each, fresh[each.n_missing], share, FEW_KNOTS if each.n_missing else KNOTS)
+        if each.n_missing in fresh
+        else each
+        for each in old.curves
+    ]
+    return replace(old, n_units=_effective_size(old.n_units, batch.n_units, share), curves=blended)
+
+
+def curves(old: Curve, batch: Curve, share: float, knots: int = FEW_KNOTS) -> Curve:
+    surprises = np.union1d(old.surprises, batch.surprises)
+    tail = (1 - share) * _tail(old, surprises) + share * _tail(batch, surprises)
+    masses = -np.diff(tail, append=0)
+    some, n_units = masses > 1e-15, _effective_size(_units(old), _units(batch), share)
+    return Curve.of(old.n_missing, [-surprises[some]], masses[some], n_units, knots)
+
+
+def _effective_size(old: float, batch: float, share: float) -> float:
+    return 1 / ((1 - share) ** 2 / old + share**2 / batch)
 
 
 def _units(curve: Curve) -> float:
@@ -54,6 +60,21 @@ def _tail(curve: Curve, surprises: Floats) -> Floats:
 
 
 def summaries(
+    old: Sequence[Summary],
+    schema: Schema,
+    values: Floats,
+    weights: Floats,
+    share: float,
+    n_units: float,
+) -> list[Summary]:
+    noise = 0.1 / n_units**0.5  # well under what a drift test can see
+    return [
+        _summary(summary, cells, weights, share, np.inf if name in schema.levels else noise)
+        for summary, name, cells in zip(old, schema.features, values.T, strict=False)
+    ]
+
+
+def _summary(
     old: Summary, cells: Floats, weights: Floats, share: float, tolerance: float
 ) -> Summary:
     """A cumulative share may be off by `tolerance`; infinity says that `old` lists every value."""
@@ -63,26 +84,29 @@ def summaries(
     missing = min(max(1 - total, 0), 1) if old.missing or not seen.all() else 0.0
     if not observed:
         return replace(old, missing=missing)
+    fresh = Summary.of(cells, weights / min(weights.mean(), 1), np.isinf(tolerance), 1)
     cells, weights, share = cells[seen], weights[seen] / weights[seen].sum(), observed / total
-    fresh = Summary.of(cells, weights, np.isinf(tolerance))
 
     # Between its knots the old distribution is unknown, so new knots go only where it has little.
     steps = np.array([0, *old.cumulative])
     unknown = np.array([0, *np.diff(old.cumulative), 0])[np.searchsorted(old.values, fresh.values)]
-    values = np.union1d(old.values, np.array(fresh.values)[(1 - share) * unknown <= tolerance])
+    usable = ((1 - share) * unknown <= tolerance) & (
+        len(cells) >= LEAST_ROWS or np.isinf(tolerance)
+    )
+    values = np.union1d(old.values, np.array(fresh.values)[usable])
     below = np.bincount(values.searchsorted(cells), weights, len(values)).cumsum()
     before = steps[np.searchsorted(old.values, values, "right")]
     cumulative = np.minimum((1 - share) * before + share * below[: len(values)], 1)
-    if len(values) > _KNOTS + 1 and np.isfinite(tolerance):
-        kept = cumulative.searchsorted(np.linspace(0, 1 - 1e-9, _KNOTS + 1))
-        kept = np.unique(kept.clip(max=len(values) - 1))
-        values, cumulative = values[kept], cumulative[kept]
-
-    edges = np.array(old.edges)
-    if weights @ ((cells < edges[0]) | (cells > edges[-1])) > 0.05:
-        ends = min(edges[0], fresh.edges[0]), max(edges[-1], fresh.edges[-1])
-        edges = np.linspace(*ends, _BINS + 1)
-    masses = (1 - share) * np.diff(np.interp(edges, old.edges, np.cumsum([0, *old.masses])))
-    masses += share * np.histogram(cells, edges, weights=weights)[0]
-    lists = (values, cumulative, edges, masses.clip(0, 1))
-    return Summary(float(missing), *(each.tolist() for each in lists))
+    known = np.isin(values, old.values)
+    atoms = np.zeros(len(values))
+    atoms[known] = (1 - share) * np.array(old.atoms)
+    exact = np.isin(cells, values)
+    atoms += share * np.bincount(values.searchsorted(cells[exact]), weights[exact], len(values))
+    atoms = np.where(atoms >= ATOM_SHARE, atoms.round(12).clip(0, 1), 0)
+    if len(values) > QUANTILES + 1 and np.isfinite(tolerance):
+        kept = cumulative.searchsorted(np.linspace(0, 1 - 1e-9, QUANTILES + 1))
+        kept = np.union1d(kept.clip(max=len(values) - 1), np.flatnonzero(atoms))
+        values, cumulative, atoms = values[kept], cumulative[kept], atoms[kept]
+    return Summary(
+        float(missing), values.tolist(), cumulative.tolist(), atoms.tolist(), old.rows_per_unit
+    )

@@ -1,39 +1,34 @@
 """Fit and calibrate on new rows together with the memory of the old ones."""
 
+import functools
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gmm.arrays import Flags
 from gmm.data.columns import Columns
 from gmm.data.rows import Rows
-from gmm.data.units import independent_units, written_out
-from gmm.detection import training
-from gmm.detection.calibration import Calibration
+from gmm.data.units import FOLDS
+from gmm.detection import ensembles, training
+from gmm.detection.crossfitting import SAMPLE_ROWS, Sample
+from gmm.detection.memory import Memory
+from gmm.detection.scorer import Scorer
+from gmm.detection.views import Views
 from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, converge, no_progress
-from gmm.fitting.fitter import Fit
 from gmm.fitting.objective import Objective
 from gmm.fitting.regularization import Regularizer
+from gmm.fitting.result import Fit
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
-from gmm.monitoring.update.memory import Memory
-
-if TYPE_CHECKING:
-    from gmm.detector import Detector
-
-MOST_ROWS = 65_536  # of a batch, for anything but the fit itself
-_FOLDS = 4
 
 
 @dataclass(frozen=True)
 class Learner:
     """EM starts from the old mixture, so components keep their numbers."""
 
-    old: "Detector"
-    memory: Memory
+    old: Scorer
+    kept: float  # of the old rows' weight
 
     def fit(self, rows: Rows, progress: Progress = no_progress, tol: float = 1e-6) -> Fit:
         options, start = self.old.options, self.old.mixture
@@ -41,7 +36,9 @@ class Learner:
         statistics = data.statistics(start)
         total = float(self.memory.statistics.counts.sum() + rows.size[1])
         share = rows.size[1] / total
-        few = self.old.calibration.n_units < MOST_ROWS / 2  # or else calibration saw only a sample
+        few = (
+            self.old.calibration.n_units < SAMPLE_ROWS / 2
+        )  # or else calibration saw only a sample
         regularizer = Regularizer(
             self._columns(statistics),
             options.regularization,
@@ -59,27 +56,40 @@ class Learner:
         tol = tol if options.tol == "auto" else options.tol
         return Fit(*converge(state, data, objective, options, tol, progress), total, strength, [])
 
-    def calibrate(self, final: Mixture, rows: Rows, fitted: Flags) -> Calibration:
-        """Score each fold of the batch before it is folded in, but after the others are.
+    def views(
+        self, mixture: Mixture, sample: Sample, share: float, rng: np.random.Generator
+    ) -> list[Views]:
+        """For each fold of the batch the views that have learned the others, and last the new ones.
 
-        The old mixture alone would find a batch that has moved surprising, and the threshold would
-        let everything pass. It has to do for unlabelled groups, which folds would split.
+        The old views alone would find a batch that has moved surprising, and the threshold would
+        let everything pass. The batch is `share` of all that the new ones have learned.
         """
-        rng = np.random.default_rng([self.old.options.seed, int(self.old.report.n_rows) % 2**63])
-        some = rng.permutation(len(rows))[:MOST_ROWS]
-        rows, fitted = rows[some], fitted[some]
-        columns = self._columns(Adjusted(rows, self.memory.added_to).statistics(self.old.mixture))
-        rows, origins = written_out(rows, columns)
-        fitted, unit = fitted[origins], independent_units(rows, columns)
-        rows_per_unit = self.old.calibration.rows_per_unit
-        if grouped := rows.groups is None and rows_per_unit > 1.5 * len(rows) / (unit.max() + 1):
-            unit = np.arange(len(rows)) // round(rows_per_unit)  # unlabelled, but this many
-        fold, held_out = unit % (1 if grouped else _FOLDS), []
-        for f in range(fold.max() + 1):
-            others = rows[(fold != f) & fitted]
-            mixture = self.fit(others, tol=1e-3).mixture if len(others) else self.old.mixture
-            held_out.append((mixture, rows[fold == f]))
-        return Calibration.of(final, held_out, unit[np.argsort(fold, kind="stable")], rng)
+        old, rows, folds = self.old.views, sample.rows, sample.units.folds
+        others = [rows[folds != f] for f in range(FOLDS)]
+        mixtures = [self.fit(x, tol=1e-3).mixture if len(x) else old.mixture for x in others]
+        if not old.ensembles:
+            return [replace(old, mixture=each) for each in [*mixtures, mixture]]
+        rows = rows.weighted(rows.frequencies / min(rows.frequencies.mean(), 1))
+        weight = rows.size[1] * (1 - share) / share
+        fine, coarse = (
+            ensembles.cross_update(recipe, each, weight, rows, folds, rng)
+            for recipe, each in zip((ensembles.FINE, ensembles.COARSE), old.ensembles, strict=True)
+        )
+        limits = old.limits_after(sample.given, rows.frequencies * share / rows.size[1])
+        return [
+            Views(each, old.sides, pair, limits)
+            for each, *pair in zip([*mixtures, mixture], fine, coarse, strict=True)
+        ]
+
+    def columns(self, rows: Rows) -> Columns:
+        return self._columns(Adjusted(rows, self.memory.added_to).statistics(self.old.mixture))
+
+    @functools.cached_property
+    def memory(self) -> Memory:
+        report = self.old.report
+        return Memory.of(
+            self.old.mixture, self.kept * report.n_rows, self.kept * report.log_likelihood
+        )
 
     def _columns(self, statistics: Statistics) -> Columns:
         """The columns of all rows, old and new."""

@@ -1,51 +1,62 @@
-"""Make room in a detector for categorical levels that training did not see."""
+"""Make room in a detector for categorical levels and entities that training did not see."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 
 import numpy as np
 
-from gmm.data import frames
-from gmm.data.schema import Schema, level_codes
+from gmm.data.schema import Schema
+from gmm.detection.roles import plain
+from gmm.detection.scorer import Scorer
+from gmm.detection.summaries import Summary
 from gmm.errors import DataError
 from gmm.model.mixture import Mixture
 
-if TYPE_CHECKING:
-    from gmm.detector import Detector
+S = TypeVar("S", bound=Scorer)
 
 
-def with_levels_in(schema: Schema, X: Any) -> Schema:
-    """`schema`, followed by the other levels that a DataFrame holds."""
-    if not schema.levels or (columns := frames.columns(X, schema.features)) is None:
-        return schema
-    given, levels = list(columns.values()), {}
-    for feature, position in zip(schema.features, schema.locate(columns), strict=True):
-        if (known := schema.levels.get(feature)) is not None:
-            texts = {text for text in frames.texts(given[position]) if text is not None}
-            new = (text for text, code in level_codes(texts, known).items() if code == len(known))
-            levels[feature] = (*known, *sorted(new))
-    return Schema(schema.features, levels)
-
-
-def widened(detector: "Detector", schema: Schema) -> "Detector":
+def widened(old: S, schema: Schema) -> S:
     """The detector with the further levels of `schema`, each as likely as an unseen one was."""
-    old, mixture = detector.schema, detector.mixture
-    if schema == old:
-        return detector
-    starts = {f: levels[: len(old.levels.get(f, ()))] for f, levels in schema.levels.items()}
-    if Schema(schema.features, starts) != old:
+    known, baseline, views = old.schema, old.baseline, old.views
+    starts = {f: levels[: len(known.levels.get(f, ()))] for f, levels in schema.levels.items()}
+    if (schema.features, starts) != (known.features, known.levels):
         raise DataError("a batch's schema may only add levels after the model's own")
-    tables, summaries = {}, list(detector.summaries)
-    for j, table in mixture.categories.items():
-        known, size = old.n_levels[j], schema.n_levels[j]
-        table = table[:, np.arange(size + 1).clip(max=known)]
-        tables[j] = table / table.sum(axis=1, keepdims=True)
-        codes = [code + (size - known) * (code >= known) for code in summaries[j].values]
-        summaries[j] = replace(summaries[j], values=codes)
-    parameters = (mixture.weights, mixture.means, mixture.covariances, mixture.covariance_type)
+    if schema.levels == known.levels:
+        return old
+    schema, counts = replace(known, levels=schema.levels), baseline.entity_rows
+    features = plain(schema, baseline.width)
+    if counts is not None:
+        counts = np.pad(counts, (0, len(schema.levels[schema.features[-1]]) - len(counts)))
+    transforms = replace(baseline.transforms, schema=features)
+    ensembles = [
+        replace(each, members=[_mixture(member, features) for member in each.members])
+        for each in views.ensembles
+    ]
     return replace(
-        detector,
-        mixture=Mixture(*parameters, tables, schema),
-        transforms=replace(detector.transforms, schema=schema),
-        summaries=summaries,
+        old,
+        baseline=replace(baseline, schema=schema, transforms=transforms, entity_rows=counts),
+        views=replace(views, mixture=_mixture(old.mixture, features), ensembles=ensembles),
+        summaries=_summaries(old.summaries, known, features),
+        residuals=_summaries(old.residuals, known, features),
     )
+
+
+def _mixture(mixture: Mixture, schema: Schema) -> Mixture:
+    tables = {}
+    for j, table in mixture.categories.items():
+        table = table[:, np.arange(schema.n_levels[j] + 1).clip(max=table.shape[1] - 1)]
+        tables[j] = table / table.sum(axis=1, keepdims=True)
+    wider = Mixture.assemble(
+        mixture.weights, mixture.means, mixture.blocks, mixture.structure, tables
+    )
+    return wider.reordered(np.arange(wider.n_components), schema)
+
+
+def _summaries(old: Sequence[Summary], known: Schema, schema: Schema) -> list[Summary]:
+    """The code of an unseen level moves past the new ones."""
+    summaries = list(old)
+    for j, size in schema.n_levels.items():
+        codes = [size if code >= known.n_levels[j] else code for code in old[j].values]
+        summaries[j] = replace(old[j], values=codes)
+    return summaries

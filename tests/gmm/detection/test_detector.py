@@ -63,7 +63,8 @@ def test_a_damaged_document_is_refused_or_still_scores(table):
             else:
                 scores = detector.score([[0, 1, 1], [np.nan, 1, 1e9]])
                 assert all(
-                    np.isfinite(each).all() for each in (*scores, detector.describe().threshold)
+                    np.isfinite(each).all()
+                    for each in (*scores, detector.describe().false_alarm_interval)
                 )
     assert refused > 200
 

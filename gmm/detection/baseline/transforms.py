@@ -15,17 +15,17 @@ from pydantic import Field
 from gmm.arrays import Array, Floats, Integers
 from gmm.data.rows import Rows
 from gmm.data.schema import Schema
-from gmm.detection import screening
 from gmm.detection.options import DetectorOptions
+from gmm.detection.summaries import LEAST_ROWS, robust_scale
 from gmm.errors import OptionError
 from gmm.fitting.fitter import Fitter
 from gmm.kernels import pointwise
-from gmm.model import covariance
-from gmm.model.conditional import Conditionals
+from gmm.model.structures import STRUCTURES
 from gmm.options import FitOptions, Start
 
 _QUANTILES = 512  # that stand in for a column
-_STRONG_SKEW = 1.5
+_STRONG_SKEW = 1.5  # that of a lognormal whose σ is 0.45
+_WILD = 20  # robust standard deviations; a few values past that are no evidence of skew
 _CLEAR_GAIN = 0.02  # nats a row
 _SCALES = 10.0 ** np.arange(-5, 0.1, 0.25)  # as shares of the column's spread
 
@@ -52,6 +52,11 @@ class Transforms:
         pointwise.stretch(values, self._columns, self._parameters, log_jacobian)
         return values, log_jacobian
 
+    def forward_column(self, cells: Floats, column: int) -> Floats:
+        name = self.schema.features[column]
+        alone = {name: self.by_feature[name]} if name in self.by_feature else {}
+        return Transforms(Schema((name,)), alone).forward(cells[:, None])[0][:, 0]
+
     def backward(self, values: Floats, columns: Integers) -> Floats:
         """Values of the given columns (broadcast against them) in callers' units."""
         if not self.by_feature:
@@ -59,18 +64,17 @@ class Transforms:
         origins, scales = self._by_column[:, columns]
         return np.where(scales > 0, origins + scales * np.sinh(values.clip(-300, 300)), values)
 
-    def moments(self, cells: Conditionals) -> tuple[Floats, Floats]:
-        """The means and variances in callers' units of Gaussian cells in the mixture's."""
+    def moments(self, means: Floats, variances: Floats, columns: Integers) -> tuple[Floats, Floats]:
+        """The means and variances, (cells, K), in callers' units of Gaussian cells in `columns`."""
         if not self.by_feature:
-            return cells.means, cells.variances
-        origins, scales = self._by_column[:, cells.columns, None]
-        centre, variance = cells.means.clip(-100, 100), cells.variances.clip(0, 50)
-        means = origins + scales * np.sinh(centre) * np.exp(variance / 2)
+            return means, variances
+        origins, scales = self._by_column[:, columns, None]
+        centre, variance = means.clip(-100, 100), variances.clip(0, 50)
         spreads = np.expm1(variance) * (np.cosh(2 * centre) * np.exp(variance) + 1) / 2
         stretched = scales > 0
         return (
-            np.where(stretched, means, cells.means),
-            np.where(stretched, np.minimum(scales * np.sqrt(spreads), 1e150) ** 2, cells.variances),
+            np.where(stretched, origins + scales * np.sinh(centre) * np.exp(variance / 2), means),
+            np.where(stretched, np.minimum(scales * np.sqrt(spreads), 1e150) ** 2, variances),
         )
 
     @functools.cached_property
@@ -105,8 +109,8 @@ def choose(rows: Rows, options: DetectorOptions) -> Transforms:
         if choice != "none":
             cells = rows.values[:, schema.features.index(name)]
             seen = abs(cells) < 1e100
-            low, high = screening.bounds(cells[seen], rows.frequencies[seen])
-            seen &= (cells >= low) & (cells <= high)  # a few wild values are no evidence of skew
+            centre, spread = robust_scale(cells)
+            seen &= abs(cells - centre) <= _WILD * spread
             if found := _fitted(cells[seen], rows.frequencies[seen], forced=choice == "log"):
                 chosen[name] = found
     return Transforms(schema, chosen)
@@ -140,9 +144,13 @@ def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
     if not forced and (abs(skew) < _STRONG_SKEW or len(cells) < 20):
         return None
 
-    edge = x[0] if skew > 0 else x[-1]
-    near = abs((low if skew > 0 else high) - edge) < spread
-    origins = np.array([(low if skew > 0 else high) if near else edge, np.median(x)])
+    # The origin is stored, so it lies beside the outermost values and is none of them.
+    outermost = np.sort(cells)[:LEAST_ROWS] if skew > 0 else np.sort(cells)[-LEAST_ROWS:]
+    edge = outermost.mean() - np.sign(skew) * np.ptp(outermost)
+    end = x[0] if skew > 0 else x[-1]
+    origins = np.array(
+        [edge if abs(edge - end) < spread else end, x[size // 4 : -size // 4].mean()]
+    )
     scales = _SCALES * spread
     scales = scales[scales >= min(np.quantile(np.diff(values), 0.25), spread) * 0.999]
     z = (bulk - origins[:, None, None]) / scales[:, None]
@@ -158,6 +166,6 @@ def _mixture_fit(x: Floats) -> float:
     This is the rival to beat: unequal clusters are skewed too, and need no transform.
     """
     rows = Rows(x[:, None], Schema.unnamed(1))
-    three = Fitter(rows, FitOptions()).refit(rows, 3, covariance.structure("diag"))
+    three = Fitter(rows, FitOptions()).refit(rows, 3, STRUCTURES["diag"])
     by_three = three.evaluate(rows.values)[0].mean() - 3 * np.log(len(x)) / len(x)
     return float(max(by_three, -np.log(2 * np.pi * np.e * x.var()) / 2))

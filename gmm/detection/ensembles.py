@@ -1,0 +1,180 @@
+"""Quick, blurred mixtures of many components: the members of the fine and the coarse view.
+
+A member's last M-step adds up each fold's statistics. Leaving one fold's out gives a member that
+has not seen it, at no further pass over the rows.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gmm.arrays import Floats, Integers
+from gmm.data.rows import Rows
+from gmm.data.units import FOLDS
+from gmm.detection.memory import Memory
+from gmm.detection.summaries import LEAST_ROWS
+from gmm.fitting.objective import Objective
+from gmm.fitting.search import starts
+from gmm.model import covariance
+from gmm.model.mixture import Mixture
+from gmm.model.statistics import Statistics
+from gmm.model.structures import STRUCTURES, Structure
+
+_BLUR = 0.03  # of a column's variance, added to every component's: detail below that is noise
+_ROWS_A_COMPONENT = 10  # at least, on average
+_SEEDING_ROWS = 4096
+_MOST_FULL_COLUMNS = 64  # past this, full matrices cost too much to store and score
+_LEVEL_ROWS = 2  # imaginary rows with the table's own levels, in each component
+
+
+@dataclass(frozen=True)
+class Recipe:
+    n_members: int
+    n_components: int
+    n_rows: int | None  # that each member draws; None is all
+    full: bool
+    heavy_only: bool  # whether only components of at least average weight count
+
+    def size(self, n_rows: float) -> int:
+        return int(np.clip(n_rows // _ROWS_A_COMPONENT, 1, self.n_components))
+
+
+FINE = Recipe(n_members=1, n_components=32, n_rows=None, full=True, heavy_only=False)
+# A small sample seldom holds enough anomalies for a heavy component.
+COARSE = Recipe(n_members=6, n_components=10, n_rows=200, full=False, heavy_only=True)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Mixtures whose mean log-density is a view's level."""
+
+    members: Sequence[Mixture]
+    blur: Floats  # the variance added in each numeric column
+    least_weight: float  # of the components that count
+
+    @functools.cached_property
+    def counted(self) -> list[Mixture]:
+        return [_heavy_part(member, self.least_weight) for member in self.members]
+
+    def level(self, values: Floats) -> Floats:
+        return np.asarray(np.mean([x.evaluate(values)[0] for x in self.counted], axis=0))
+
+
+def cross_fit(
+    recipe: Recipe, rows: Rows, folds: Integers, scales: Floats, rng: np.random.Generator
+) -> list[Ensemble]:
+    """For each fold an ensemble that has not seen it, and last the one of all rows."""
+    full = recipe.full and len(scales) <= _MOST_FULL_COLUMNS
+    step = _MStep(STRUCTURES["full" if full else "diag"], _BLUR * scales**2, _level_priors(rows))
+    size = min(recipe.n_rows or len(rows), len(rows))
+    k, versions = recipe.size(size), []
+    for _ in range(recipe.n_members):
+        at = _draw(rows, size, rng)
+        own = rows[at] if size == len(rows) else Rows(rows.values[at], rows.schema)
+        start = step.pruned(step.blurred(_seeded(own[:_SEEDING_ROWS], k, step, rng)))
+        versions.append([step.pruned(step.blurred(x)) for x in fold_sums(start, own, folds[at])])
+    return [
+        Ensemble(each, step.blur, recipe.heavy_only / k) for each in zip(*versions, strict=True)
+    ]
+
+
+def cross_update(
+    recipe: Recipe,
+    old: Ensemble,
+    weight: float,
+    rows: Rows,
+    folds: Integers,
+    rng: np.random.Generator,
+) -> list[Ensemble]:
+    """As `cross_fit`, for a batch beside the `old` rows, which have this total `weight`.
+
+    Components that have faded away make room for new ones, which the batch seeds.
+    """
+    share = rows.size[1] / (weight + rows.size[1])
+    priors = {j: share * prior for j, prior in _level_priors(rows).items()}
+    step = _MStep(old.members[0].structure, old.blur, priors)
+    k, versions = recipe.size(weight + rows.size[1]), []
+    for start in old.members:
+        memory = Memory.of(start, weight, 0).statistics
+        if (room := min(k - start.n_components, int(len(rows) // _ROWS_A_COMPONENT))) > 0:
+            fresh = _seeded(rows[rng.permutation(len(rows))[:_SEEDING_ROWS]], room, step, rng)
+            start = step.whole(Statistics.stack([memory, step.blurred(fresh * (room / k))]))
+            memory = Statistics.stack([memory, fresh * 0])
+        versions.append(
+            [step.pruned(step.blurred(x) + memory) for x in fold_sums(start, rows, folds)]
+        )
+    return [Ensemble(each, old.blur, recipe.heavy_only / k) for each in zip(*versions, strict=True)]
+
+
+def fold_sums(mixture: Mixture, rows: Rows, folds: Integers) -> list[Statistics]:
+    """The rows' statistics without each fold, unless nothing would be left, and last with all."""
+    parts = [rows[folds == f].statistics(mixture) for f in range(FOLDS)]
+    whole = functools.reduce(operator.add, parts)
+    sums = [functools.reduce(operator.add, parts[:f] + parts[f + 1 :]) for f in range(FOLDS)]
+    return [*(each if each.counts.any() else whole for each in sums), whole]
+
+
+@dataclass(frozen=True)
+class _MStep:
+    structure: Structure
+    blur: Floats
+    level_priors: dict[int, Floats]
+
+    def blurred(self, statistics: Statistics) -> Statistics:
+        # The second term keeps a component that spans a huge distance invertible.
+        extra = statistics.counts[:, None] * self.blur + 1e-9 * covariance.variances(
+            statistics.squares
+        )
+        extra = extra if self.structure.diagonal else covariance.matrices(extra)
+        return replace(statistics, squares=statistics.squares + extra)
+
+    def whole(self, statistics: Statistics) -> Mixture:
+        return Objective(self.structure, np.zeros(1), levels=self.level_priors).maximize(statistics)
+
+    def pruned(self, statistics: Statistics) -> Mixture:
+        """Without components on too few rows, which would make them normal and give them away."""
+        counts = statistics.counts
+        return self.whole(statistics[np.flatnonzero(counts >= min(LEAST_ROWS, counts.max()))])
+
+
+def _heavy_part(mixture: Mixture, least_weight: float) -> Mixture:
+    kept = np.flatnonzero(mixture.weights >= min(0.999 * least_weight, mixture.weights.max()))
+    return mixture if len(kept) == mixture.n_components else mixture.reordered(kept)
+
+
+def _level_priors(rows: Rows) -> dict[int, Floats]:
+    priors = {}
+    for j, n_levels in rows.schema.n_levels.items():
+        seen = rows.values[:, j] < n_levels
+        codes = rows.values[seen, j].astype(int).clip(0)
+        counts = np.bincount(codes, rows.frequencies[seen], n_levels + 1) + 0.5
+        priors[j] = _LEVEL_ROWS * counts / counts.sum()
+    return priors
+
+
+def _draw(rows: Rows, size: int, rng: np.random.Generator) -> Integers:
+    """All rows in random order, or fewer in proportion to their weights."""
+    if size == len(rows) or rows.weights is None:
+        return rng.choice(len(rows), size, replace=False)
+    return rng.choice(len(rows), size, p=rows.weights / rows.size[1])
+
+
+def _seeded(rows: Rows, k: int, step: _MStep, rng: np.random.Generator) -> Statistics:
+    """The statistics of the partition that k-means++ seeds."""
+    priors, variances = step.level_priors, step.blur / _BLUR
+    numbers = np.delete(rows.values, list(priors), axis=1)
+    seen = ~np.isnan(numbers)
+    centre = np.sort(numbers, axis=0)[
+        seen.sum(axis=0) // 2, range(len(variances))
+    ]  # NaN sorts last
+    centre = np.nan_to_num(centre)
+    points = [np.where(seen, (numbers - centre) / np.sqrt(variances), 0).clip(-1e6, 1e6)]
+    points += [rows.values[:, j, None] == np.argsort(-prior)[:k] for j, prior in priors.items()]
+    labels = starts.partition("k-means++", np.hstack(points), rows.frequencies, k, rng)
+    tables = {j: prior[None] / prior.sum() for j, prior in priors.items()}
+    blocks = variances[None] if step.structure.diagonal else np.diag(variances)[None]
+    about = Mixture.assemble(np.ones(1), centre[None], blocks, step.structure, tables)
+    return Statistics.stack([rows[labels == part].statistics(about) for part in range(k)])
