@@ -143,7 +143,8 @@ def flagged_rows(scores: "Scores") -> None:
     columns: dict[str, list[Any]] = {"row": worst}
     for name, values in scores.columns().items():
         if name == "explanation":
-            main = [values[row][:1] for row in worst]  # a row without values has no reason
+            # A row without values has no reason, and one with a bad cell has its error.
+            main = [[] if scores.error and scores.error[row] else values[row][:1] for row in worst]
             columns["main reason"] = [list(map(wording.reason, first)) for first in main]
             columns["the row is"] = [list(map(wording.view, first)) for first in main]
         elif name not in ("responsibilities", "is_anomaly"):
