@@ -75,6 +75,11 @@ def model(found: "Model") -> None:
         f"false-alarm rate {found['false_alarm_rate']:g}"
     )
     say(f"Features: {', '.join(found['features'])}")
+    for role in ("time_column", "entity_column"):
+        if column := found.get(role):
+            say(f"{role}: {column}")
+    for feature, effects in wording.effects(found["baseline"]).items():
+        say(f"The baseline of {feature}: {effects}")
     numeric = [name for name in found["features"] if name not in found["levels"]][:_MOST_FEATURES]
     names = [f"{x} (transformed)" if x in found["transforms"] else x for x in numeric]
     components = enumerate(zip(found["weights"], found["means"], strict=True))
@@ -144,7 +149,9 @@ def flagged_rows(scores: "Scores") -> None:
     for name, values in scores.columns().items():
         if name == "explanation":
             # A row without values has no reason, and one with a bad cell has its error.
-            main = [[] if scores.error and scores.error[row] else values[row][:1] for row in worst]
+            main: list[Any] = [
+                [] if scores.error and scores.error[row] else values[row][:1] for row in worst
+            ]
             columns["main reason"] = [list(map(wording.reason, first)) for first in main]
             columns["the row is"] = [list(map(wording.view, first)) for first in main]
         elif name not in ("responsibilities", "is_anomaly"):

@@ -11,6 +11,7 @@ from app.errors import InvalidError
 from app.store.registry import Loaded, Registry
 from app.usecases.options import EvaluateOptions
 from app.usecases.scoring import Scorer
+from app.usecases.views import Skipped
 from gmm.monitoring.evaluation import RATES, OperatingPoint, evaluate
 
 
@@ -29,7 +30,7 @@ class VersionEvaluation(BaseModel):
 
 class EvaluationReport(VersionEvaluation):
     other: VersionEvaluation | None = Field(description="The second version, at the same rates.")
-    skipped: list[tables.Skipped] = Field(description="The file's lines that are no row.")
+    skipped: Skipped
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 import gmm
@@ -18,22 +17,21 @@ from app.store.store import Store
 from app.usecases.departures import MOST, changed_features, lost_rows, lost_values
 from app.usecases.orders import Promote
 from app.usecases.views import Outcome, Summary
+from gmm.arrays import Floats
 from gmm.data.inputs import as_partitioned
-
-Points = NDArray[np.float64]
 
 SAMPLE_ROWS = 20_000  # enough to tell "most rows", and to meet a component of 0.1%
 SMALLEST_GROUP = 3  # rows; fewer say nothing about their component
 
 
-class Baseline(NamedTuple):
+class Incumbent(NamedTuple):
     """The live version or, if its file is damaged, the last before it that can be read."""
 
     detector: gmm.Detector | None
     warnings: list[str]
 
     @classmethod
-    def of(cls, store: Store, model: Model) -> "Baseline":
+    def of(cls, store: Store, model: Model) -> "Incumbent":
         warnings: list[str] = []
         served = [model.aliases[LIVE], *reversed(model.trail)] if LIVE in model.aliases else []
         for version in dict.fromkeys(served):
@@ -42,6 +40,9 @@ class Baseline(NamedTuple):
             except DamagedModelError:  # training anew is a remedy for that, so it must go on
                 warnings.append(f"not compared with {model.name}@{version}, whose file is damaged")
         return cls(None, warnings)
+
+
+Baseline = Incumbent
 
 
 @dataclass
@@ -54,12 +55,10 @@ class Candidate:
     objection: str | None = None
     warnings: list[str] = field(default_factory=list)
 
-    def review(
-        self, baseline: Baseline, rows: Points | gmm.Partitioned, weights: Points | None
-    ) -> None:
-        """Find what speaks against going live, given the rows behind the candidate."""
-        self.warnings += baseline.warnings
-        if live := baseline.detector:
+    def review(self, incumbent: Incumbent, rows: Floats, weights: Floats | None) -> None:
+        """Find what speaks against going live, given a sample of the candidate's rows."""
+        self.warnings += incumbent.warnings
+        if live := incumbent.detector:
             self.objection = (
                 changed_features(live.schema, self.detector.schema)
                 or self._review_rows(live, rows, weights)
@@ -67,9 +66,7 @@ class Candidate:
                 or lost_values(live, self.detector)
             )
 
-    def _review_rows(
-        self, live: gmm.Detector, rows: Points | gmm.Partitioned, weights: Points | None
-    ) -> str | None:
+    def _review_rows(self, live: gmm.Detector, rows: Floats, weights: Floats | None) -> str | None:
         """Object if `live` flags most of the rows, and warn if it flags most of a component's."""
         sample = as_partitioned(rows, self.detector.schema, weights).draw(SAMPLE_ROWS, seed=0)
         points, weights = sample.values, sample.frequencies
@@ -119,6 +116,10 @@ def publishing(
         if keep:
             edit.model.retain(keep)
         outcome = Outcome(
-            version=version, promoted=promoted, held_back=objection, warnings=candidate.warnings
+            version=version,
+            promoted=promoted,
+            held_back=objection,
+            warnings=candidate.warnings,
+            skipped=origin.skipped,
         )
         yield edit.connection, outcome

@@ -132,7 +132,7 @@ class Versions:
         candidate = rollout.Candidate(*self._unpack(document), promote)
         # An export holds no rows, so the model's own draws stand in for them.
         draws, _ = candidate.detector.sample(1000, seed=0)
-        candidate.review(rollout.Baseline.of(self.store, model), draws, None)
+        candidate.review(rollout.Incumbent.of(self.store, model), draws, None)
         with rollout.publishing(
             self.store, name, candidate, "import", model.interventions, self.settings.keep_versions
         ) as (_, outcome):

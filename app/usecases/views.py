@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import islice
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -22,6 +22,7 @@ __all__ = ["Change", "Export", "Promote"]
 
 T = TypeVar("T")
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Skipped = Annotated[list[tables.Skipped], Field(description="The file's lines that are no row.")]
 
 
 class Page(BaseModel, Generic[T]):
@@ -106,6 +107,7 @@ class ModelVersion(gmm.Description, Standing):
     tags: dict[str, str]
     updated_from: int | None = Field(description="The version that was updated to make this one.")
     ignored_columns: list[tables.IgnoredColumn]
+    skipped: Skipped
 
     @classmethod
     def of(cls, loaded: Loaded, model: Model, **more: Any) -> Self:
@@ -162,6 +164,7 @@ class Outcome(Rollout):
     error: Failure | None = None
     version: int | None = Field(default=None, description="The version that the job made.")
     warnings: list[str] = Field(default=[], description="From comparing it with the live one.")
+    skipped: Skipped = []
     preview: tables.Preview | None = Field(default=None, description="The answer to dry_run.")
 
 

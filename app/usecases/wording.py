@@ -1,10 +1,11 @@
 """Numbers and reasons in words, for the command line and the pages alike."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _VIEWS = {"fine": "unlike any training row", "coarse": "like a rare group of training rows"}
+_CYCLES = {"day": "the time of day", "workweek": "the working week", "week": "the time of week"}
 
 
 def number(value: float, spread: float = 0.0) -> str:
@@ -42,4 +43,13 @@ def reason(found: Mapping[str, Any], unseen: Any = "a new level") -> str:
 
 def view(found: Mapping[str, Any]) -> str:
     """In what sense the row of this reason is unusual."""
-    return _VIEWS.get(found.get("view", ""), "")
+    return _VIEWS[found["view"]]
+
+
+def effects(baseline: Iterable[Any]) -> dict[str, str]:
+    """By feature, what its context explains: "host explains 60%, the time of day explains 25%"."""
+    parts: dict[str, list[str]] = {}
+    for effect in map(dict, baseline):
+        context = _CYCLES.get(effect["context"], effect["context"])
+        parts.setdefault(effect["feature"], []).append(f"{context} explains {effect['share']:.0%}")
+    return {feature: ", ".join(texts) for feature, texts in parts.items()}

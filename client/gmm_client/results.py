@@ -27,6 +27,9 @@ class Model(TypedDict):
     held_back: str | None
     tags: dict[str, str]
     features: list[str]
+    time_column: str | None
+    entity_column: str | None
+    baseline: list[dict[str, Any]]
     levels: dict[str, list[str]]
     ignored_columns: list[dict[str, str]]
     transforms: dict[str, Any]
@@ -53,6 +56,7 @@ class Job(TypedDict):
     promoted: bool
     held_back: str | None
     warnings: list[str]
+    skipped: list[dict[str, Any]]
     model: Model
     preview: dict[str, Any] | None
 

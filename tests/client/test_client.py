@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from app import tables
 from gmm_client import Client, ClientError, Scores, bodies
 from tests.support.data import FAITHFUL_FEATURES, faithful
+from tests.support.fleet import fleet
 from tests.support.rows import encode, npy
 
 FRAME = pd.DataFrame(faithful(), columns=FAITHFUL_FEATURES)
@@ -150,6 +151,27 @@ def test_the_life_of_a_model(client):
     assert client.rollback("client-life", expected=2)["version"] == 1
     client.delete("client-life", all_versions=True)
     assert "client-life" not in [model["name"] for model in client.models()]
+
+
+def test_a_frame_s_times_mean_the_same_with_a_zone_and_without(client):
+    rows = fleet()
+    options = {"time_column": "at", "entity_column": "host", "timezone": "Europe/Paris"}
+    client.train("client-fleet", rows, n_components=1, **options)
+    new = rows[:300].assign(load=rows["load"][:300].mask(rows.index[:300] == 0, 10))
+    new.loc[1, "host"], new.loc[2, "at"] = "new", None
+    expected = client.score("client-fleet", new)
+    assert (expected.is_anomaly[0], np.flatnonzero(expected.pooled).tolist()) == (True, [1])
+    assert expected.is_anomaly.mean() < 0.05
+    local = new.assign(at=new["at"].dt.tz_localize(None))
+    elsewhere = new.assign(at=new["at"].dt.tz_convert("Asia/Kolkata"))
+    for same in (local, elsewhere):
+        for kind in (
+            same,
+            same.to_dict("records"),
+            pl.from_pandas(same),
+            same.assign(note="x" * 99),
+        ):
+            assert_allclose(client.score("client-fleet", kind).p_value, expected.p_value)
 
 
 def test_weights_travel_in_the_body(client):

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from app.store.registry import Loaded
 from app.usecases.inputs import to_text
+from app.usecases.wording import effects
 from app.web.context import Context, Current
 from app.web.pages import drawing
 from app.web.pages.forms import Entries
@@ -24,11 +25,16 @@ def list_models(request: Request, context: Current, after: After = None) -> Resp
 
 @router.get("/models/{ref}")
 def show_model(
-    request: Request, ref: str, context: Current, x: int | None = None, y: int | None = None
+    request: Request,
+    ref: str,
+    context: Current,
+    x: int | None = None,
+    y: int | None = None,
+    entity: str = "",
 ) -> Response:
     model = context.service.versions.get(ref)
     loaded = context.service.registry.load(f"{model.name}@{model.version}")
-    outline = Outline(loaded.detector)
+    outline = Outline(loaded.detector, entity)
     return page(
         request,
         "model.html",
@@ -38,6 +44,8 @@ def show_model(
         outline=outline,
         pair=outline.pair(x, y),
         same_axes=x is not None and x == y,
+        entity=entity,
+        effects=effects(model.baseline),
         blank=Entries(),
         retraining=_same_options(loaded),
     )
@@ -51,15 +59,16 @@ async def plot(
     context: Current,
     x: int | None = None,
     y: int | None = None,
+    entity: str = "",
     content: str = "",
 ) -> Response:
-    """`x` and `y` are the positions of features."""
+    """`x` and `y` are the positions of features; for a cycle, `x` is its own."""
     loaded = await context.plane.model(f"{name}@{version}")
 
     def draw() -> bytes:
         from app.web.pages import plots
 
-        return plots.draw(Outline(loaded.detector), kind, x, y)
+        return plots.draw(Outline(loaded.detector, entity), kind, x, y)
 
     response = await drawing.svg(draw)
     if content == _content(context, loaded):

@@ -9,9 +9,10 @@ import numpy as np
 import gmm
 from app.errors import InvalidError
 from gmm.arrays import Floats
+from gmm.detection.generation import Cycle
 from gmm.detection.summaries import Summary
 
-PlotKind = Literal["trace", "criterion", "feature", "boundary", "density"]
+PlotKind = Literal["trace", "criterion", "feature", "boundary", "density", "cycle"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Feature:
     @property
     def summary(self) -> Summary:
         """Of what the mixture models: the cells, less what their context explains."""
-        return getattr(self.detector, "residuals", self.detector.summaries)[self.position]  # type: ignore[no-any-return]
+        return self.detector.residuals[self.position]
 
     @property
     def missing(self) -> float:
@@ -97,9 +98,21 @@ class Feature:
 
 
 class Outline:
-    def __init__(self, detector: gmm.Detector) -> None:
+    def __init__(self, detector: gmm.Detector, entity: str | None = None) -> None:
+        """Cycles are those of `entity`, if the detector knows it, or else of the pool."""
         self.detector = detector
+        self.entities = detector.schema.levels.get(detector.options.entity_column or "", ())
+        self.entity = entity if entity in self.entities else None
         self.features = [Feature(detector, j) for j in range(len(detector.features))]
+
+    @cached_property
+    def cycles(self) -> list[Cycle]:
+        return self.detector.cycles(self.entity)
+
+    def cycle(self, index: int | None) -> Cycle:
+        if index is None or not 0 <= index < len(self.cycles):
+            raise InvalidError(f"this model has {len(self.cycles)} cycles, counted from 0")
+        return self.cycles[index]
 
     def feature(self, position: int | None) -> Feature:
         if position is None or not 0 <= position < len(self.features):

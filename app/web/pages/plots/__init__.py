@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from app.usecases.evaluation import EvaluationReport
 from app.web.pages.outline import Outline, PlotKind
-from app.web.pages.plots import boundary, curves, density, features, training
+from app.web.pages.plots import boundary, curves, cycle, density, features, training
 from app.web.pages.plots.style import SETTINGS
 
 # Matplotlib only measures text. The browser draws it, with fonts of its own.
@@ -32,6 +32,9 @@ def figure(outline: Outline, kind: PlotKind, x: int | None = None, y: int | None
             "criterion": lambda axes: training.criterion(axes, outline.detector.report),
             "feature": lambda axes: features.draw(axes, outline.feature(x)),
             "boundary": lambda axes: boundary.draw(axes, outline.pair(x, y)),
+            "cycle": lambda axes: cycle.draw(
+                axes, outline.cycle(x), outline.detector.options.timezone
+            ),
             "density": lambda axes: density.draw(axes, outline.detector),
         }[kind]
     )

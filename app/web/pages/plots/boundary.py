@@ -10,7 +10,7 @@ from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, colour, label
 from gmm.model import covariance
 
-_GRID, _DRAWS = 160, 50_000
+_GRID, _DRAWS = 400, 50_000
 _MOST_ELLIPSES = 64
 
 

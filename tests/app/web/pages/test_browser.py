@@ -13,6 +13,7 @@ from app import tables
 from app.usecases.orders import TrainOptions
 from tests.support.backends import S3, PostgreSQL
 from tests.support.data import FAITHFUL_FEATURES, faithful, two_blobs
+from tests.support.fleet import fleet
 from tests.support.jobs import ENDLESS, versions
 from tests.support.pages import (
     FAITHFUL,
@@ -204,6 +205,30 @@ def test_two_versions_are_evaluated_side_by_side(page, site, model):
     expect(page.locator("h2:has(a)")).to_contain_text(["AUROC 1.000", "rival@1"])
     expect(page.locator(".rates .own").first).to_contain_text("100%")
     assert drawn_plots(page) == 2
+
+
+def test_a_fleet_s_cycles_are_drawn_for_the_host_of_one_s_choice(page):
+    rows = "Load by host\n" + fleet().to_csv(index=False)
+    train(page, "fleet", rows, time_column="at", entity_column="host", n_components="1")
+    page.goto("/models/fleet")
+    expect(page.locator("details.note")).to_contain_text("Line 1")
+    expect(page.locator("#columns")).to_contain_text(
+        re.compile("the time of day explains .*entity", re.S)
+    )
+    submit(page, "Show its cycles", entity="b & c")
+    with page.expect_response(re.compile(r"cycle.svg.*entity=b\+%26\+c")) as plot:
+        drawn_plots(page)
+    assert "Time of day" in plot.value.text()
+
+    rows = "at,host,load\n2026-03-01 06:00,a,0\n2026-03-01 06:00,new,900\n2026-03-01 06:00,a,oops\n"
+    submit(page, "Show flagged rows", rows, on_error="flag")
+    for text in (
+        "load is 0, expected",
+        "The row is",
+        "The pool stood in",
+        "'oops' is not a number",
+    ):
+        expect(page.locator("#flagged")).to_contain_text(text)
 
 
 def test_a_running_job_counts_its_time_and_leaves_the_focus_alone(page, site):

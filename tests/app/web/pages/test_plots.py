@@ -10,6 +10,7 @@ import gmm
 from app.web.pages import plots
 from app.web.pages.outline import Outline
 from tests.support.data import faithful, two_blobs
+from tests.support.fleet import HOSTS, fleet, usual_load
 
 RNG = np.random.default_rng(0)
 BLOBS = two_blobs()
@@ -113,6 +114,16 @@ def test_a_category_shows_its_levels_shares():
     share = MIXED[:, 0].mean()
     assert [bar.get_width() for bar in axes.containers[0]] == pytest.approx([1 - share, share])
     assert line(axes, "mixture")[0] == pytest.approx([1 - share, share], abs=0.02)
+
+
+def test_a_cycle_is_that_of_the_chosen_entity():
+    detector = gmm.Detector.fit(
+        fleet(), time_column="at", entity_column="host", timezone="Europe/Paris"
+    )
+    for host, level in HOSTS.items():
+        hours, expected = line(axes_of(Outline(detector, host), "cycle", 0), "expected")
+        assert expected == pytest.approx(usual_load(level, np.array(hours)), abs=2)
+    assert Outline(detector, "unseen").cycles == detector.cycles()
 
 
 def test_the_flagged_log_densities_add_up_to_about_the_false_alarm_rate():
