@@ -80,7 +80,7 @@ def large_files():
     report("5,000,000 times and hosts, CSV; Polars", training(body, tables.CSV, CONTEXT), peer)
     numbers(2000).to_pandas().to_excel(file := io.BytesIO(), index=False)
     ours = training(file.getvalue(), tables.XLSX, ColumnOptions())
-    report("2,000 × 16, xlsx; pandas", ours, partial(pd.read_excel, file))
+    report("2,000 × 16, xlsx; pandas", ours, partial(pd.read_excel, file, engine="openpyxl"))
 
 
 def requests(n, calls):

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 
 from app.costs import spend
 from app.tables.table import Table
+from app.tables.text import PIECE_BYTES
 from gmm.arrays import Array, Floats
 from gmm.data.schema import Schema
 from gmm.data.table import Column
@@ -114,15 +115,24 @@ def write_npz(arrays: Mapping[str, Array]) -> bytes:
     offset = 0
     for key, array in arrays.items():
         name = f"{key}.npy".encode()
-        header, body = _header(array.dtype, array.shape), array.tobytes()
-        size, checksum = len(header) + len(body), zlib.crc32(body, zlib.crc32(header))
+        parts = [_header(array.dtype, array.shape), *_pieces(array)]
+        size, checksum = len(parts[0]) + array.nbytes, 0
+        for part in parts:
+            checksum = zlib.crc32(part, checksum)
         # Version 2.0, UTF-8 names, stored, dated 1980-01-01.
         entry = struct.pack("<5H3I2H", 20, 0x800, 0, 0, 33, checksum, size, size, len(name), 0)
-        files += b"PK\3\4", entry, name, header, body
+        files += b"PK\3\4", entry, name, *parts
         directory += b"PK\1\2\x14\0", entry, struct.pack("<10xI", offset), name
         offset += 4 + len(entry) + len(name) + size
     end = struct.pack("<4x2H2I2x", len(arrays), len(arrays), sum(map(len, directory)), offset)
     return b"".join([*files, *directory, b"PK\5\6", end])
+
+
+def _pieces(array: Array) -> list[bytes]:
+    """Copying a piece holds the GIL only briefly, and joining them not at all."""
+    if array.nbytes <= PIECE_BYTES:
+        return [array.tobytes()]
+    return [part.tobytes() for part in np.array_split(array, array.nbytes // PIECE_BYTES + 1)]
 
 
 @lru_cache(maxsize=256)

@@ -19,8 +19,8 @@ from app.costs import spend
 from app.tables import scan
 from app.tables.options import Limits
 from app.tables.table import ScannedTable, Table, listed
-from app.tables.text import PIECE_BYTES
-from gmm.data.cells import ABSENT, Opaque
+from app.tables.text import PIECE_BYTES, check_utf8
+from gmm.data.cells import ABSENT
 from gmm.data.table import Column
 from gmm.errors import DataError
 
@@ -31,6 +31,9 @@ _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
 _NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
 _OPENING = re.compile(rb"\s*:\s*\[")
+_ARRAY, _CLOSING = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,99}\["), re.compile(rb"\]\s{0,99}")
+_LINE, _FEW_BLANKS = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?"), re.compile(rb"\s{0,99}")
+_RECORDS = re.compile(rb"\s*\[\s*\{")
 _LIMITS = Limits()
 
 
@@ -58,12 +61,15 @@ def loads(data: bytes, arrays_under: str | None = None) -> Any:
 def read_json(data: bytes, limits: Limits) -> dict[str, Any]:
     """The body's keys, of which `points` may be a table already."""
     if len(data) >= SHORT_BYTES:
-        if re.match(rb"\s*\[", data[:SHORT_BYTES]):
-            spend(len(data))
-            data = b'{"points":%s}' % data
+        check_utf8(data, len(data))
+        if opening := _ARRAY.match(data):
+            table = JsonTable.scan(data, opening.end(), len(data), limits)
+            if table and _CLOSING.fullmatch(data, table.end):
+                return {"points": table}
+            return {"points": _parse(data)}
         rest, found = _cut_out(data, "points", limits, numeric=False)
         with suppress(DataError):  # which tells its place only in the whole
-            if len(found) == 1 and type(document := _parse(rest)) is dict:
+            if found and type(document := _parse(rest)) is dict:
                 [(token, table)] = found.items()
                 if document.get("points") == token:
                     return document | {"points": table}
@@ -74,45 +80,40 @@ def read_json(data: bytes, limits: Limits) -> dict[str, Any]:
 def read_lines(data: bytes, limits: Limits) -> Any:
     """The rows of JSON Lines. A file that is one array of records passes too."""
     start = len(BOM_UTF8) * data.startswith(BOM_UTF8)
-    if re.compile(rb"\s*\[\s*\{").match(data, start):
-        return read_json(data[start:], limits)["points"]
-    table = len(data) >= SHORT_BYTES and JsonTable.scan(data, start, len(data), limits, True)
-    if (
-        isinstance(table, JsonTable)
-        and not table.flat
-        and not data[table.end : table.end + SHORT_BYTES].strip()
-    ):
-        rest = data[table.end : table.end + SHORT_BYTES].splitlines()[1:]
-        if table.end + SHORT_BYTES >= len(data):
-            table.lines = range(1, table.n_rows + 1)
-            table.skipped = listed((table.n_rows + 1 + at, "blank line") for at in range(len(rest)))
+    if _RECORDS.match(data, start):
+        return read_json(data, limits)["points"]
+    if len(data) >= SHORT_BYTES:
+        check_utf8(data, len(data))
+        table = JsonTable.scan(data, start, len(data), limits, lines=True)
+        if table and not table.flat and (rest := _FEW_BLANKS.fullmatch(data, table.end)):
+            n_rows, n_lines = table.n_rows, table.n_rows + len(rest[0].splitlines()[1:])
+            table.lines = range(1, n_rows + 1)
+            table.skipped = listed((x + 1, "blank line") for x in range(n_rows, n_lines))
             return table
     n_lines = scan.count_lines(np.frombuffer(data, np.uint8), start)
     limits.check_shape(n_lines - 1, 0)
     spend(200 * n_lines, 2e-6 * n_lines)
-    rows, lines, blanks, faults = Lines(), [], [], {}
-    for line, found in enumerate(
-        re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?").finditer(data, start), 1
-    ):
+    rows = Lines()
+    for line, found in enumerate(_LINE.finditer(data, start), 1):
         if not found[1].strip():
-            blanks.append(line)
+            rows.blanks.append(line)
             continue
-        lines.append(line)
+        rows.lines.append(line)
         try:
             rows.append(_parse(found[1]))
         except DataError as error:
-            faults[len(rows)] = re.sub(r"line 1 column", "column", str(error))
+            rows.faults[len(rows)] = str(error).replace("line 1 column", "column")
             rows.append(None)
-    rows.lines, rows.blanks, rows.faults = lines, blanks, faults
     return rows
 
 
 class Lines(list[Any]):
     """The values of JSON Lines."""
 
-    lines: list[int]
-    blanks: list[int]
-    faults: dict[int, str]
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+        self.blanks: list[int] = []
+        self.faults: dict[int, str] = {}
 
 
 class JsonTable(ScannedTable):
@@ -125,7 +126,7 @@ class JsonTable(ScannedTable):
         try:
             return _parse(cell)
         except DataError:
-            return Opaque("piece of invalid JSON")
+            raise DataError(f"not valid JSON: {cell[:40].decode(errors='replace')!r}") from None
 
     @classmethod
     def scan(
@@ -232,9 +233,8 @@ def _parse(data: bytes) -> Any:
     else:  # a value takes up to 80 bytes, and a list or an object twice that again
         array = np.frombuffer(data, np.uint8)
         values, *nests = (scan.count(array, 0, size, code, -1) for code in b",[{")
-        spend(
-            16 * size + 80 * values + 200 * sum(nests), 2e-9 * size + 1e-7 * (values + sum(nests))
-        )
+        nbytes = 16 * size + 80 * values + 200 * sum(nests)
+        spend(nbytes, 1e-9 * nbytes)
     with suppress(orjson.JSONDecodeError):
         return orjson.loads(data)
     spend(60 * size, 3e-7 * size)

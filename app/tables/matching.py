@@ -13,7 +13,7 @@ from gmm.data.cells import ABSENT, to_flag
 from gmm.data.levels import to_identifier
 from gmm.data.names import default_names, locate
 from gmm.data.schema import Schema
-from gmm.data.table import Column, stack
+from gmm.data.table import Column
 from gmm.errors import DataError, OptionError
 
 OnError = Literal["refuse", "flag"]
@@ -55,7 +55,7 @@ def match(
     label_column: str | None = None,
 ) -> Batch:
     names = column_names(table, options) or _positional_names(table, schema.features, label_column)
-    positions = _positions(schema.features, names)
+    positions = range(len(names)) if names == schema.features else schema.locate(names)
     if used := [name for name in options.ignore if name in schema.features]:
         raise OptionError(f"ignore: {used[0]!r} is a feature of the model; send it as missing")
     if not table.n_rows:
@@ -66,72 +66,44 @@ def match(
     elif table.broken:
         table.refuse_broken(names)
 
-    def sent(j: int) -> Column:
-        at = positions[j]
-        return columns[at] if at in columns else table.columns({at: names[at]})[0]
+    def read(positions: Sequence[int], exact: Collection[int]) -> list[Column]:
+        columns = table.columns({at: names[at] for at in positions}, exact)
+        for at, column in zip(positions, columns, strict=True):
+            column.na_values, column.faults = tuple(options.na_values), errors
+            column.meter = _charge_objects
+            if at in exact or not column.is_numeric:
+                spend(100 * len(column), 1e-4 + 1e-7 * len(column))
+        return columns
 
-    columns: dict[int, Column] = {}
+    def named(name: str | None) -> Column | None:
+        return None if name is None else read(at := locate(name, names), at)[0]
+
     spend(16 * table.n_rows * len(positions), 4e-9 * table.n_rows * len(positions))
     points = None if options.na_values or schema.na_values else table.plain_numbers(positions)
-    odd: Collection[int] = range(len(positions))
-    if points is not None:
-        unread = np.isinf(points)
-        odd = set(np.flatnonzero(unread.any(axis=0)).tolist()) if np.count_nonzero(unread) else ()
-    special = (options.id_column, options.weight_column, options.group_column, label_column)
-    if points is not None and not (
-        odd or schema.converters or any(special) or sample_weight is not None
-    ):
-        return Batch(
-            points,
-            sent,
-            None,
-            None,
-            None,
-            None,
-            table.skipped,
-            _with_lines(errors, table),
-            table.lines,
-        )
-    todo = [j for j, name in enumerate(schema.features) if j in odd or name in schema.converters]
-    id_at, weight_at, group_at, label_at = ([] if x is None else locate(x, names) for x in special)
-    exact = (
-        [positions[j] for j in todo if schema.features[j] in schema.converters] + id_at + group_at
-    )
-    wanted = {at: names[at] for at in [positions[j] for j in todo] + exact + weight_at + label_at}
-    columns = dict(zip(wanted, table.columns(wanted, exact), strict=True))
-    for at, column in columns.items():
-        column.na_values, column.faults = tuple(options.na_values), errors
-        column.meter = charge_conversion
-        if at in exact or not column.is_numeric:
-            spend(100 * len(column), 1e-4 + 1e-7 * len(column))
-
-    encoded = [
-        schema.encode_column(schema.features[j], columns[positions[j]], options.day_first)
-        for j in todo
-    ]
     if points is None:
-        points = stack(encoded)
-    else:
-        for j, values in zip(todo, encoded, strict=True):
-            points[:, j] = values
-    ids = _ids(columns[id_at[0]]) if id_at else None
-    weights = read_weights([columns[at] for at in weight_at], sample_weight, len(points))
-    groups = columns[group_at[0]].map(to_identifier) if group_at else None
-    labels = columns[label_at[0]].map(to_flag) if label_at else None
-    return Batch(
-        points,
-        sent,
-        ids,
-        weights,
-        groups,
-        labels,
-        table.skipped,
-        _with_lines(errors, table),
-        table.lines,
-    )
+        points = np.full((table.n_rows, len(positions)), np.inf, order="F")
+    sent: dict[int, Column] = {}
+    if np.count_nonzero(unread := np.isinf(points)) or schema.converters:
+        exact = np.array([name in schema.converters for name in schema.features])
+        todo, places = np.flatnonzero(exact | unread.any(axis=0)), np.array(positions)
+        sent = dict(zip(todo.tolist(), read(places[todo].tolist(), places[exact]), strict=True))
+        for j, cells in sent.items():
+            points[:, j] = schema.encode_column(schema.features[j], cells, options.day_first)
+    ids = _ids(column) if (column := named(options.id_column)) else None
+    weights = read_weights(named(options.weight_column), sample_weight, table.n_rows)
+    groups = column.map(to_identifier) if (column := named(options.group_column)) else None
+    labels = column.map(to_flag) if (column := named(label_column)) else None
+    if errors and table.lines is not None:
+        errors = {row: f"line {table.line(row)}, {why}" for row, why in errors.items()}
+
+    def as_sent(j: int) -> Column:
+        return sent.get(j) or read([positions[j]], ())[0]
+
+    rest = ids, weights, groups, labels, table.skipped, errors, table.lines
+    return Batch(np.ascontiguousarray(points), as_sent, *rest)
 
 
-def charge_conversion(n_cells: int, nbytes: int) -> None:
+def _charge_objects(n_cells: int, nbytes: int) -> None:
     """For cells that become Python objects, and for their text."""
     spend(200 * n_cells + 12 * nbytes, 3e-6 * n_cells + 2e-8 * nbytes)
 
@@ -145,30 +117,20 @@ def column_names(table: Table, options: TableOptions) -> tuple[str, ...] | None:
     return tuple(options.features)
 
 
-def read_weights(columns: list[Column], sample_weight: Any, n_rows: int) -> Floats | None:
+def read_weights(column: Column | None, sample_weight: Any, n_rows: int) -> Floats | None:
     """The weights in the weight column, if there is one, or in the option `sample_weight`."""
     if sample_weight is not None:
-        if columns:
+        if column:
             raise OptionError("give either sample_weight or weight_column")
         if type(sample_weight) is not list or len(sample_weight) != n_rows:
             raise OptionError(f"sample_weight: expected a list of {n_rows} numbers, one a row")
-        columns = [Column("sample_weight", sample_weight)]
-    if not columns:
+        column = Column("sample_weight", sample_weight)
+    if column is None:
         return None
-    weights = columns[0].numbers
+    weights = column.numbers
     if not (valid := weights >= 0).all():
-        raise DataError.at(int(valid.argmin()), columns[0].name, "a weight is a number, 0 or more")
+        raise DataError.at(int(valid.argmin()), column.name, "a weight is a number, 0 or more")
     return np.array(weights)
-
-
-def _with_lines(errors: dict[int, str] | None, table: Table) -> dict[int, str] | None:
-    if not errors or table.lines is None:
-        return errors
-    return {row: f"line {table.line(row)}, {why}" for row, why in errors.items()}
-
-
-def _positions(features: tuple[str, ...], names: tuple[str, ...]) -> Sequence[int]:
-    return range(len(names)) if names == features else locate(features, names)
 
 
 def _positional_names(
@@ -190,16 +152,17 @@ def _positional_names(
 def _ids(column: Column) -> list[Any]:
     ids = column.to_list()
     for row, cell in enumerate(ids):
-        if type(cell) is float and abs(cell) >= 2**53:
-            column.refuse(row, "this id has lost digits as a number; send it as text")
-        elif cell is ABSENT:
-            column.refuse(row, "the key is absent")
-        elif hasattr(cell, "isoformat"):
+        if hasattr(cell, "isoformat"):
             ids[row] = cell.isoformat()
-            continue
-        elif cell is None or type(cell) in (str, int, float, bool):
-            continue
-        else:
-            column.refuse(row, "an id is a number or text")
-        ids[row] = None
+        elif why := _unfit_as_id(cell):
+            column.refuse(row, why)
+            ids[row] = None
     return ids
+
+
+def _unfit_as_id(cell: Any) -> str | None:
+    if type(cell) is float and abs(cell) >= 2**53:
+        return "this id has lost digits as a number; send it as text"
+    if cell is not None and type(cell) not in (str, int, float, bool):
+        return "the key is absent" if cell is ABSENT else "an id is a number or text"
+    return None

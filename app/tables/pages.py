@@ -14,6 +14,8 @@ from app.costs import spend
 _INT32, _INT64, _LIST, _STRUCT = 5, 6, 9, 12
 _FIXED_BYTES = {1: 0, 2: 0, 3: 1, 7: 8}  # of true, false, a byte and a double
 _DELTA_BYTE_ARRAY = 7
+_PAID_FIELDS = 8  # of a struct, at a time
+_SHIFTS = tuple(range(0, 70, 7))
 
 
 @dataclass
@@ -67,32 +69,34 @@ class _Thrift:
     def value(self, kind: int) -> Any:
         """A number, a list, or a struct's fields by number and kind. Other values are skipped."""
         if 4 <= kind <= 6:
-            number = self._varint() % 2 ** (64 if kind == _INT64 else 32)  # as Thrift cuts it
+            number = self._varint() & (2**64 - 1 if kind == _INT64 else 2**32 - 1)  # as Thrift does
             return number >> 1 ^ -(number & 1)
         if kind == _STRUCT:
-            fields, number = {}, 0
-            while code := self._byte():
-                number = number + (code >> 4) if code >> 4 else self.value(4)
+            fields, number, n_fields, data = {}, 0, -1, self.data
+            while code := data[self.at]:
+                self.at += 1
+                number = number + (code >> 4) if code > 15 else self.value(4)
+                if not (n_fields := n_fields + 1) % _PAID_FIELDS:
+                    spend(200 * _PAID_FIELDS, 1e-6 * _PAID_FIELDS)
                 fields[number, code & 15] = self.value(code & 15)
-                spend(200, 6e-7)
+            self.at += 1
             return fields
         if kind == _LIST:
-            count = self._varint() if (code := self._byte()) >> 4 == 15 else code >> 4
-            count = min(count, len(self.data))
+            code, self.at = self.data[self.at], self.at + 1
+            count = self._varint() if code >> 4 == 15 else code >> 4
+            if count > len(self.data) - self.at:
+                raise ValueError("a header is damaged")
             spend(100 * count, 4e-7 * count)
             return [self.value(max(code & 15, 3)) for _ in range(count)]  # a boolean is a byte here
         size = self._varint() if kind == 8 else _FIXED_BYTES[kind]
         self.at += size
         return None
 
-    def _byte(self) -> int:
-        self.at += 1
-        return self.data[self.at - 1]
-
     def _varint(self) -> int:
         number = 0
-        for shift in range(0, 70, 7):
-            number |= ((code := self._byte()) & 127) << shift
+        for shift in _SHIFTS:
+            number |= ((code := self.data[self.at]) & 127) << shift
+            self.at += 1
             if code < 128:
                 return number
         raise ValueError("a header is damaged")

@@ -84,12 +84,9 @@ class ParquetTable(Table):
         if self._upload is not None:  # a source's files are the operator's own
             measured = pages.measure(self._upload, leaves)
             self._charge(sum(x.nbytes for x in measured))
-            pairs = zip(fields, measured, strict=True)
-            coded = [
-                f.name
-                for f, x in pairs
-                if x.has_dictionary and not x.prefixed_bytes and _is_text(f.type)
-            ]
+            for field, x in zip(fields, measured, strict=True):
+                if x.has_dictionary and not x.prefixed_bytes and _is_text(field.type):
+                    coded.append(field.name)
             if longest_row := sum(x.prefixed_bytes for x in measured):
                 step = min(size, 4 * BATCH_BYTES // longest_row + 1)
                 spend(2 * step * longest_row, 3e-5 * len(fields) * self.n_rows / step)
@@ -126,9 +123,7 @@ class ParquetTable(Table):
 
     def _charge(self, nbytes: int) -> None:
         self._unpacked += nbytes
-        self.limits.check_bytes(
-            self._unpacked // 2
-        )  # text counts both in its pages and written out
+        self.limits.check_bytes(self._unpacked // 2)  # text counts in pages, and written out
         spend(2 * nbytes, 1e-5 + 3e-9 * nbytes)
 
     def _column(self, name: str, field: Any, array: Any, n: int, exact: bool) -> Column:
@@ -163,10 +158,8 @@ def write(columns: Mapping[str, Any]) -> bytes:
             return pa.array(values, pa.uint64())
         return pa.array(values, from_pandas=True)  # NaN is null
 
-    table, sink = (
-        pa.table({name: to_array(x) for name, x in columns.items()}),
-        pa.BufferOutputStream(),
-    )
+    table = pa.table({name: to_array(values) for name, values in columns.items()})
+    sink = pa.BufferOutputStream()
     packing = {x.name: "lz4" if _is_text(x.type) else "none" for x in table.schema}
     pq.write_table(table, sink, use_dictionary=False, write_statistics=False, compression=packing)
     return bytes(sink.getvalue())

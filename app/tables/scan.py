@@ -13,8 +13,8 @@ from gmm.arrays import Array, Floats
 from gmm.kernels.jit import entry, floats, inner
 from gmm.kernels.text import BYTES, UNREAD, Pointer, byte, number, pointer, same
 
-LF, CR, COMMA, QUOTE, OPEN_ARRAY, OPEN_OBJECT = b'\n\r,"[{'
-_SPACE, _TAB, _COLON, _BACKSLASH, _POINT, _CLOSE_ARRAY, _CLOSE_OBJECT = b" \t:\\.]}"
+LF, CR, COMMA, QUOTE, OPEN_OBJECT = b'\n\r,"{'
+_SPACE, _TAB, _COLON, _BACKSLASH, _POINT, _CLOSE_OBJECT = b" \t:\\.}"
 _NULL = tuple(b"null")
 _INT, _SPANS = types.int64, types.Array(types.uint32, 3, "C")
 
@@ -129,9 +129,8 @@ def csv_rows(
             cell += 1
             if cell <= width or not np.isnan(value):  # further empty cells do not count
                 n_cells = cell
-            content = max(
-                content, EMPTY if np.isnan(value) else TEXT if value == UNREAD else NUMBERS
-            )
+            if not np.isnan(value):
+                content = max(content, TEXT if value == UNREAD else NUMBERS)
             if code == _SPACE == delimiter:
                 stop = _past_padding(data, stop, end, delimiter)
                 code = byte(data, stop, end) if _ends_line(byte(data, stop, end)) else code
@@ -215,17 +214,13 @@ def json_rows(
         at, cell = at + nested, 0
         while True:
             at = _past_space(data, at, end, lines)
-            if cell == most:
+            if cell == (width if row else most):
                 return 0, 0, at
             if opener == OPEN_OBJECT:
                 if row == 0:
                     keys[cell, 0], keys[cell, 1] = at, _past_value(data, at, end)
                 size = keys[cell, 1] - keys[cell, 0]
-                if (
-                    (row and cell >= width)
-                    or at + size > end
-                    or not same(data, at, keys[cell, 0], size)
-                ):
+                if at + size > end or not same(data, at, keys[cell, 0], size):
                     return 0, 0, at
                 at = _past_space(data, at + size, end, lines)
                 if byte(data, at, end) != _COLON:
@@ -239,17 +234,15 @@ def json_rows(
             if not nested or byte(data, at, end) != COMMA:
                 break
             at += 1
-        if (row and cell != width) or (nested and byte(data, at, end) != opener + 2):
+        if (row and cell != width) or (nested and byte(data, at, end) != opener + 2):  # ] or }
             return 0, 0, at
         at, width = _past_space(data, at + nested, end, lines), cell
         code = byte(data, at, end)
         following = _past_line_end(data, at, end) if lines else at + 1
         following = _past_space(data, following, end, lines)
-        more = (
-            _ends_line(code) and not _ends_line(byte(data, following, end))
-            if lines
-            else code == COMMA
-        )
+        more = code == COMMA
+        if lines:
+            more = _ends_line(code) and not _ends_line(byte(data, following, end))
         if not more or row + 1 == room:
             return row + 1, width, at
         at = following

@@ -98,26 +98,18 @@ class Plan:
                 earlier = chosen.setdefault(name, option)
                 if earlier != option and {earlier, option} & {"numeric", "categorical"}:
                     raise OptionError(f"column {name!r} is in both {earlier} and {option}")
-        self.required = (
-            [names[at] for at in locate(table.features, names)] or names
-            if bare or table.features
-            else []
-        )
+        self.required = [names[at] for at in locate(table.features, names)]
+        if bare and not self.required:
+            self.required = list(names)
         self.order = list(dict.fromkeys([*self.required, *names]))
         unlisted = set(names).difference(self.required) if self.required else set()
         self.roles = dict.fromkeys(unlisted, "not listed in features")
         self.roles |= {name: _ROLE_BY_OPTION[option] for name, option in chosen.items()}
         context = (options.time_column, options.entity_column, options.label_column)
         named = [names[at] for name in context for at in locate(name, names)]
-        used = {
-            *named,
-            *given["numeric"],
-            *given["categorical"],
-            *self.weight_column,
-            *self.group_column,
-        }
-        self.read = [name for name in names if name in used or name not in self.roles]
         self.exact = {*named, *given["categorical"], *self.group_column}
+        used = {*self.exact, *given["numeric"], *self.weight_column}
+        self.read = [name for name in names if name in used or name not in self.roles]
 
     def schema(self, columns: Mapping[str, Column]) -> Schema:
         """Given the columns in `read`, or a sample of them."""
@@ -135,10 +127,11 @@ class Plan:
     def weights_and_groups(
         self, columns: Mapping[str, Column], n_rows: int, sample_weight: Any = None
     ) -> tuple[Floats | None, Floats | None]:
-        weights = read_weights([columns[x] for x in self.weight_column], sample_weight, n_rows)
-        return weights, columns[self.group_column[0]].map(
-            to_identifier
-        ) if self.group_column else None
+        weights, groups = (
+            columns[x[0]] if x else None for x in (self.weight_column, self.group_column)
+        )
+        identifiers = groups.map(to_identifier) if groups else None
+        return read_weights(weights, sample_weight, n_rows), identifiers
 
 
 def prepare(

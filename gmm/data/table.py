@@ -166,7 +166,9 @@ class Column:
     @cached_property
     def _by_quarter_hour(self) -> "tuple[Column, Floats] | None":
         """Times in text as `Texts.by_quarter_hour` splits them."""
-        if not isinstance(self.cells, Texts) or np.isfinite(self._plain).any() or self.na_values:
+        if not isinstance(self.cells, Texts) or np.isfinite(self._plain).any():
+            return None
+        if any(":" in text for text in self.na_values):
             return None
         floored, rest = self.cells.by_quarter_hour()
         return replace(self, cells=floored), rest

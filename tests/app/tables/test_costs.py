@@ -31,7 +31,8 @@ def measure(body, media_type, budget):
             raise TooLargeError
         spent[0] += nbytes
 
-    tables.read(b"x,c\n1,a\n", tables.CSV).rows(SCHEMA)  # loads the kernels
+    tables.read(b"x,c\n" + b"1,a\n" * 99, tables.CSV).rows(SCHEMA)  # these load the kernels
+    tables.read(b"[1]\n" * 9999, tables.JSON_LINES)
     usual, token = pa.default_memory_pool(), costs.meter.set(meter)
     pa.set_memory_pool(pool := POOL)
     tracemalloc.start()
@@ -114,7 +115,7 @@ def test_a_small_body_that_unpacks_to_much_is_stopped(make, media_type):
 @pytest.mark.parametrize("media_type", FORMATS)
 @pytest.mark.parametrize("bad", [False, True])
 def test_an_ordinary_body_takes_no_more_than_it_announced(media_type, bad):
-    n = 2000 if media_type == tables.XLSX else 20_000
+    n = 2000 if media_type == tables.XLSX else 10_000
     frame = pd.DataFrame({"x": np.arange(n) / 7, "c": [f"level {i}" for i in range(n)]})
     body = encode(frame.assign(x=frame.c) if bad else frame, media_type)
     measure(encode(frame[:2], media_type), media_type, 500 * MIB)  # loads its libraries

@@ -250,3 +250,17 @@ def test_a_file_without_its_type_is_told_the_remedy():
     with pytest.raises(DataError, match="set Content-Type to one of text/csv"):
         tables.read(b"a,b\n1,2\n")
     assert tables.read(b"a,b\n1,2\n", "application/vnd.ms-excel").media_type == tables.CSV
+
+
+@pytest.mark.parametrize("n", [1, 2000])
+@pytest.mark.parametrize(
+    ("row", "end", "cause"),
+    [
+        (b'[1,"\xe9"]', b"", "encoding"),
+        (b"[1,True]", b"", "not valid JSON"),
+        (b"[1,2]", b',"seed":1', "not valid JSON"),
+    ],
+)
+def test_long_documents_are_held_to_the_syntax_of_short_ones(row, end, cause, n):
+    with pytest.raises(DataError, match=cause):
+        tables.read(b"[" + b",".join([row] * n) + b"]" + end).training()
