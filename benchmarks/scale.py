@@ -18,6 +18,7 @@ from app.settings import Settings
 from app.sources import reading
 from app.tables import TableOptions
 from benchmarks.planted import planted
+from gmm.data.options import ColumnOptions
 from tests.support.cluster import Cluster
 from tests.support.jobs import trainers
 from tests.support.server import Server
@@ -71,10 +72,10 @@ def on_cluster(folder, cluster):
     def mark(*progress):
         marks.append((time.perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent))
 
-    with reading.read(["0[01].parquet"], TableOptions(), settings) as source:
+    with reading.read(["0[01].parquet"], TableOptions(), settings, ColumnOptions()) as source:
         gmm.Detector.fit(source.points, n_components=K)  # every process does its imports
     started = time.perf_counter()
-    with reading.read(["0?.parquet"], TableOptions(), settings) as source:
+    with reading.read(["0?.parquet"], TableOptions(), settings, ColumnOptions()) as source:
         mixture = gmm.Detector.fit(source.points, n_components=K).mixture
         whole = time.perf_counter() - started
         textbook = {"accelerate": False, "tol": 0, "max_iter": ITERATIONS}

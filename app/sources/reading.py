@@ -12,7 +12,7 @@ from app.sources.chunks import Chunk, naming, split
 from app.sources.sampling import infer_schema
 from app.tables import TableOptions, Training
 from app.tables.table import MOST_SKIPPED
-from app.tables.training import NO_CONTEXT, Plan
+from app.tables.training import Plan
 from gmm.data.names import locate
 from gmm.data.options import ColumnOptions
 from gmm.data.partitions import encode_partition, with_shared_levels
@@ -23,15 +23,13 @@ from gmm.errors import DataError
 
 MOST_ROWS = 2**19  # in a partition: narrow rows weigh less than the work on them
 
-Source = Training
-
 
 @contextmanager
 def read(
     sources: Sequence[str],
     table: TableOptions,
     settings: Settings,
-    options: ColumnOptions = NO_CONTEXT,
+    options: ColumnOptions,
 ) -> Iterator[Training]:
     """The rows of all files in their order, as partitions that live until the block ends."""
     found = files.find(sources, settings.data_roots)

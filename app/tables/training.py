@@ -1,7 +1,7 @@
 """A table as training data: the caller's options as roles, and a preview of the result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from gmm.data.schema import Schema
 from gmm.data.table import Column
 from gmm.errors import DataError, OptionError
 
-NO_CONTEXT = ColumnOptions()
 _ROLE_BY_OPTION = {
     "numeric": Role.NUMBER,
     "categorical": Role.CATEGORY,
@@ -118,11 +117,7 @@ class Plan:
         everything = [columns.get(name, Column(name, [])) for name in self.order]
         for column in everything:
             column.na_values = tuple(self.table.na_values)
-        schema = Schema(**infer(everything, options, self.roles, set(self.required)))
-        if self.options is NO_CONTEXT:
-            asked = schema.select(x for x in schema.features if x not in schema.ignored)
-            return replace(asked, ignored=schema.ignored, warnings=schema.warnings)
-        return schema
+        return Schema(**infer(everything, options, self.roles, set(self.required)))
 
     def weights_and_groups(
         self, columns: Mapping[str, Column], n_rows: int, sample_weight: Any = None

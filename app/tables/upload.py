@@ -18,7 +18,7 @@ from app.tables.documents import loads as loads
 from app.tables.matching import Batch, OnError, match
 from app.tables.options import Limits, TableOptions, check_depth, without_nulls
 from app.tables.table import Table
-from app.tables.training import NO_CONTEXT, Training, prepare
+from app.tables.training import Training, prepare
 from gmm.arrays import Array
 from gmm.data.names import fold_name
 from gmm.data.options import ColumnOptions
@@ -27,6 +27,7 @@ from gmm.data.table import NUMBER_TYPES, Column
 from gmm.errors import DataError
 
 _NO_OPTIONS = TableOptions()
+_NO_CONTEXT = ColumnOptions()
 _TABLE_OPTIONS = frozenset(TableOptions.model_fields)
 _DEFAULT_LIMITS = Limits()
 
@@ -63,7 +64,7 @@ class Upload:
         sent = self.rows(schema).sent if schema.levels else None
         return schema.widened_by(sent, features) if sent else schema
 
-    def training(self, options: ColumnOptions = NO_CONTEXT) -> Training:
+    def training(self, options: ColumnOptions = _NO_CONTEXT) -> Training:
         """The rows as training data, with each column in its role."""
         table = self._open(self.table.features, flat_is_row=False)
         try:

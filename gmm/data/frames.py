@@ -72,10 +72,3 @@ def _from_objects(cells: list[Any]) -> Any:
     if types and types <= {bool, np.bool_}:
         return np.array(cells)
     return cells if types <= {int, float} else [None if is_null(x) else x for x in cells]
-
-
-columns = by_name
-
-
-def texts(column: Any) -> list[str | None]:
-    return [to_label(cell) or None for cell in to_column("", column).to_list()]

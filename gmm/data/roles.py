@@ -17,6 +17,7 @@ from gmm.data.table import Column
 from gmm.data.texts import Texts
 from gmm.data.times import SPREADSHEET_DAYS, looks_like_time
 
+_HANDFUL = 10  # of labels are a category even if none repeats, as in a table of counts
 _FEW_LEVELS = 64  # so many are a category if they repeat at all
 _ROWS_A_LEVEL = 20  # more are one if each can be learned
 _FEW_NUMBERED, _ROWS_A_NUMBERED = 20, 100  # labels such as C17 are more often identifiers
@@ -191,7 +192,7 @@ def _role_of_text(name: str, column: Column) -> Role:
     numbered = all(re.fullmatch(r"[^\d\s]+\d+", cell) for cell in cells)
     few, rows = (_FEW_NUMBERED, _ROWS_A_NUMBERED) if numbered else (_FEW_LEVELS, _ROWS_A_LEVEL)
     n = len(column)
-    most = min(few, max(n // 2, min(n - 1, 10), 2))
+    most = min(few, max(n // 2, _HANDFUL))
     if not re.fullmatch(_OWNER, name):  # there will be new customers, however often these came
         most = max(most, min(n // rows, MAX_LEVELS))
     if column.n_distinct <= most:

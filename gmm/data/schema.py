@@ -223,11 +223,6 @@ class Schema:
         return replace(column, na_values=(*column.na_values, *self.na_values))
 
 
-def level_codes(labels: Iterable[str], levels: Sequence[str]) -> dict[str, Any]:
-    codes = Codes(levels)
-    return {label: codes(label) for label in labels}
-
-
 def as_matrix(rows: Any, features: Sequence[str] | None = None) -> Array:
     """Rows as a 2-D array of any real type, copied only if they are not one already.
 

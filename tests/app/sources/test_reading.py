@@ -15,6 +15,7 @@ from app.settings import Settings
 from app.sources import chunks, cluster, reading, sampling
 from app.tables import parquet
 from gmm.data import partitions
+from gmm.data.options import ColumnOptions
 from gmm.data.rows import Rows
 
 
@@ -27,7 +28,7 @@ def _small_chunks(monkeypatch):
 
 def opened(folder, **options):
     settings = Settings(data_roots=[str(folder)], max_rows=10)  # a limit on uploads only
-    return reading.read([str(folder)], tables.TableOptions(**options), settings)
+    return reading.read([str(folder)], tables.TableOptions(**options), settings, ColumnOptions())
 
 
 def read(folder, **options):
@@ -90,7 +91,7 @@ def test_a_small_sample_finds_the_roles_and_every_row_counts_for_levels(tmp_path
     frame[1500, "region"] = "FR"
     frame.write_parquet(tmp_path / "all.parquet", row_group_size=1000)
     source, _ = read(tmp_path)
-    assert source.schema.features == ("amount", "late", "region", "device", "times")
+    assert source.preview().features == ["amount", "late", "region", "device", "times"]
     assert source.schema.levels["region"] == ("DE", "FR", "NA", "US")
     assert source.ignored_columns[0] == tables.IgnoredColumn(name="line", reason="row counter")
 
@@ -204,3 +205,25 @@ def test_no_room_for_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     with pytest.raises(UnavailableError, match="TMPDIR"):
         read(tmp_path)
+
+
+def test_context_columns_read_as_in_an_upload_and_keep_their_order(tmp_path):
+    n = 4000
+    frame = pl.DataFrame(
+        {
+            "when": pl.from_epoch(1_700_000_000 + 600 * pl.int_range(n, eager=True)),
+            "host": [f"web-{at % 1500}" for at in range(n)],
+            "bad": np.arange(n) % 50 == 0,
+            "cpu": np.random.default_rng(0).normal(size=n),
+        }
+    )
+    dates = {"datetime_format": "%d/%m/%Y %H:%M:%S"}
+    (tmp_path / "a.csv").write_bytes(frame[:2500].write_csv(**dates).encode("utf-16"))
+    frame[2500:].write_parquet(tmp_path / "b.parquet", row_group_size=300)
+    options = ColumnOptions(time_column="when", entity_column="host", label_column="bad")
+    upload = tables.read(frame.write_csv(**dates).encode(), tables.CSV).training(options)
+    table, settings = tables.TableOptions(encoding="utf-16"), Settings(data_roots=[str(tmp_path)])
+    with reading.read([str(tmp_path)], table, settings, options) as source:
+        assert source.schema == upload.schema
+        values = np.concatenate(list(source.points.map(lambda rows: rows.values)))
+    np.testing.assert_array_equal(values, upload.points)

@@ -94,8 +94,10 @@ def test_no_row_is_lost_as_a_header(text):
 def test_a_file_without_a_header_scores_with_the_columns_that_training_left_out():
     text = "".join(f"2024-01-{day:02},{day % 3}.5,{day % 4}.5\n" for day in range(1, 20))
     training = upload(text).training()
-    assert training.schema.features == ("x1", "x2")
-    assert_array_equal(upload(text).rows(training.schema).points, training.points)
+    assert training.schema.features == ("x1", "x2", "x0")
+    for width in (2, 3):  # without the time, and with it
+        schema = training.schema.select(training.schema.features[:width])
+        assert_array_equal(upload(text).rows(schema).points, training.points[:, :width])
 
 
 @pytest.mark.parametrize("rows_above", [0, 3000])

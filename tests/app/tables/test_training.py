@@ -5,7 +5,6 @@ from numpy.testing import assert_array_equal
 
 from app import tables
 from gmm import DataError, OptionError, Schema
-from gmm.data.options import ColumnOptions
 from tests.support.rows import NAMED_FORMATS, upload
 
 N = 200
@@ -163,11 +162,11 @@ def test_weights_and_groups_are_no_features():
 @pytest.mark.parametrize("name", ["customer", "customer_id"])
 def test_an_identifier_that_repeats_is_warned_of(name):
     frame = pd.DataFrame({name: [f"C{i % 100}" for i in range(2000)], "x": np.arange(2000) / 7})
-    (warning,) = upload(frame).training(ColumnOptions()).warnings
+    (warning,) = upload(frame).training().warnings
     assert name in warning
     assert "group_column" in warning
-    assert not upload(frame, group_column=name).training(ColumnOptions()).warnings
-    assert not upload(frame[:100]).training(ColumnOptions()).warnings
+    assert not upload(frame, group_column=name).training().warnings
+    assert not upload(frame[:100]).training().warnings
 
 
 @pytest.mark.parametrize(
