@@ -11,11 +11,11 @@ serve: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# ADBENCH names a folder of labelled sets, and adds the detection benchmark.
-BENCHMARKS ?= library search serving operations tables drift fleet scale
+# DATA names a folder of labelled sets, and adds the benchmarks of detection.
+BENCHMARKS ?= library search serving operations costs client tables drift fleet scale
 bench: .venv/.bench
 	@for name in $(BENCHMARKS); do echo; echo "## $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
-	$(if $(ADBENCH),$(BIN)/python -m benchmarks.detection $(ADBENCH))
+	$(if $(DATA),$(BIN)/python -m benchmarks.detection $(DATA) && $(BIN)/python -m benchmarks.context $(DATA))
 
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py

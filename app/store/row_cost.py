@@ -1,50 +1,70 @@
 """What a model's work on a row costs, known before the work is done.
 
-The rates are rounded up from `benchmarks.costs`. Within a factor of two is all that they need.
+The rates are taken from `benchmarks.costs`. Within a factor of three is all that they need.
 """
 
 import numpy as np
 
 import gmm
-from gmm.arrays import Floats
+from gmm.arrays import Floats, Integers
+from gmm.kernels.layout import TILE
+from gmm.kernels.simd import NARROW
 
-_VIEW_COMPONENTS = 16  # that a detector evaluates beside its mixture's
-_MULTIPLY_ADD = 1e-10  # seconds, in the kernels for complete rows
+_VIEW_COMPONENTS = 32  # full ones beside the mixture's, and about as many diagonal ones
+_FULL_VIEWS_UP_TO = 64  # features
+_MULTIPLY_ADD = 5e-11  # seconds, in the kernels for complete rows
 _GAP_MULTIPLY_ADD = 3e-10  # in those for missing cells
-_COMPONENT = 1e-8  # for each component of each row
-_GAP_ROW = 4e-6  # to calibrate a row with missing cells
-_REASON = 2e-6
-_REASON_BYTES = 450
+_COMPONENT = 5e-9  # for each component of each row
+_GAP_CELL = 8e-8  # for each component of each missing cell
+_REASON, _REASON_BYTES = 1.5e-6, 450
 _NEGLIGIBLE = 1e-3  # seconds, below which nobody looks for missing cells
 
 
 class RowCost:
     def __init__(self, detector: gmm.Detector) -> None:
-        self._width = width = len(detector.schema.features)
-        n_components = detector.mixture.n_components
-        self._components = k = n_components + _VIEW_COMPONENTS
-        self.cells = detector.mixture.n_columns + n_components
-        self.score_bytes = 8 * (n_components + 6) + width
-        self.scratch_bytes = 8 * (4 * width + 4 * k)
-        self._complete = k * (_COMPONENT + _MULTIPLY_ADD * width**2)
-        self._worst = self._complete + float(self._of_gaps(np.array(2 * width / 3)))
+        mixture = detector.mixture
+        d, k = mixture.n_columns, mixture.n_components
+        self._d = d
+        self._lanes = -(-k // NARROW) * NARROW  # as the kernels for missing cells count them
+        self._diagonal = mixture.structure.diagonal
+        self.cells = d + k
+        self.score_bytes = 8 * (k + 6) + d
+        self.scratch_bytes = 8 * (6 * d + 4 * k + 20)
+        own = k * d * (4 if self._diagonal else d)
+        views = _VIEW_COMPONENTS * d * (8 + (d if d <= _FULL_VIEWS_UP_TO else 0))
+        self.complete_seconds = _COMPONENT * (k + 2 * _VIEW_COMPONENTS) + _MULTIPLY_ADD * (
+            own + views
+        )
+        self._worst_seconds = self.complete_seconds + self._of_gaps(np.arange(d + 1)).max().item()
 
-    def seconds(self, points: Floats) -> float:
-        """To score `points`."""
-        if (worst := len(points) * self._worst) < _NEGLIGIBLE:
-            return worst
-        missing = np.isnan(points)
-        gaps = np.count_nonzero(missing, axis=1) if missing.any() else np.empty(0)
-        return len(points) * self._complete + float(self._of_gaps(gaps[gaps > 0]).sum())
+    def of_scoring(self, points: Floats) -> tuple[int, float]:
+        """The bytes of scratch memory for missing cells, and the seconds."""
+        if (worst := len(points) * self._worst_seconds) < _NEGLIGIBLE:
+            return 0, float(worst)
+        seconds, missing = len(points) * self.complete_seconds, np.isnan(points)
+        if not missing.any():
+            return 0, seconds
+        gaps = np.count_nonzero(missing, axis=1)
+        return self._gap_bytes(int(gaps.sum())), seconds + float(self._of_gaps(gaps).sum())
 
-    def of_explaining(self, points: Floats, top: int | None) -> tuple[int, float]:
-        """The bytes and seconds."""
-        n_reasons = len(points) * min(top or self._width, self._width)
-        seconds = self._width * self.seconds(points) + n_reasons * _REASON
-        return n_reasons * _REASON_BYTES, seconds
+    def of_explaining(self, points: Floats, top: int | None) -> tuple[int, int, float]:
+        """The bytes of the reasons, those of scratch memory, and the seconds.
 
-    def _of_gaps(self, n_missing: Floats) -> Floats:
-        smaller = np.minimum(n_missing, 2 * (self._width - n_missing)).astype(float)
-        multiply_adds = smaller**3 / 2 + smaller * self._width
-        seconds: Floats = _GAP_ROW + self._components * _GAP_MULTIPLY_ADD * multiply_adds
+        Each observed cell is hidden in turn, and its row is scored without it.
+        """
+        n_reasons = len(points) * min(top or self._d, self._d)
+        gaps = np.count_nonzero(np.isnan(points), axis=1).clip(max=self._d - 1)
+        hiding = (self._d - gaps) @ (self.complete_seconds + self._of_gaps(gaps + 1))
+        scratch = points.size * self.scratch_bytes + 64 * self._lanes * int((self._d - gaps) @ gaps)
+        return n_reasons * _REASON_BYTES, scratch, float(hiding) + n_reasons * _REASON
+
+    def _of_gaps(self, n_missing: Integers) -> Floats:
+        """The seconds that so many missing cells add to a row."""
+        side = np.minimum(n_missing, 2 * (self._d - n_missing)).clip(0).astype(float)
+        multiply_adds = 0 if self._diagonal else side**3 / 2 + side * self._d
+        seconds: Floats = self._lanes * (_GAP_CELL * n_missing + _GAP_MULTIPLY_ADD * multiply_adds)
         return seconds
+
+    def _gap_bytes(self, n_cells: int) -> int:
+        """The library takes a tile of rows at a time, or more if they are narrow."""
+        return 64 * min(n_cells * self._lanes, max(TILE * self._d * self._lanes, 2**20))

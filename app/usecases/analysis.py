@@ -1,18 +1,21 @@
 """What a model can tell besides scores: imputation, samples, drift and comparison."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
+from app import tables
+from app.costs import spend
 from app.settings import Settings
 from app.store.registry import Loaded
 from app.usecases.scoring import Columns, check_batch
+from gmm.arrays import Floats
+from gmm.data.schema import Schema
 from gmm.options import StrictModel
 
-Points = NDArray[np.float64]
+# A comparison draws rows from each version, and scores them with both: about so many in all.
+_DRAWS, _SCORED_DRAWS = 4000, 20_000
 
 
 class SampleOptions(StrictModel):
@@ -36,23 +39,46 @@ class CompareOptions(StrictModel):
 class Analyst:
     settings: Settings
 
-    def impute(self, model: Loaded, points: Points) -> Columns:
-        check_batch(model, len(points), self.settings)
+    def impute(self, model: Loaded, points: Floats) -> Columns:
+        self._admit(model, points, scores=2)
         filled, std = model.detector.impute(points)
         return {"points": filled, "std": std}
 
     def sample(self, model: Loaded, options: SampleOptions) -> Columns:
         check_batch(model, options.n, self.settings)
+        spend(options.n * model.cost.scratch_bytes, options.n * model.cost.complete_seconds)
         points, component = model.detector.sample(options.n, options.seed)
         return {"points": points, "component": component}
 
-    def drift(self, model: Loaded, points: Points, options: DriftOptions) -> dict[str, Any]:
-        check_batch(model, len(points), self.settings)
+    def drift(self, model: Loaded, points: Floats, options: DriftOptions) -> dict[str, Any]:
+        self._admit(model, points, scores=3)
         return asdict(model.detector.drift(points, options.level))
 
-    def compare(self, model: Loaded, other: Loaded, points: Points | None) -> dict[str, Any]:
-        if points is not None:
-            check_batch(model, len(points), self.settings)
-            check_batch(other, len(points), self.settings)
-        comparison = model.detector.compare(other.detector, points)
+    def compare(
+        self, model: Loaded, other: Loaded, points: Floats | None, schema: Schema | None
+    ) -> dict[str, Any]:
+        """`points` are in `schema`, which `schema_of_both` gives."""
+        for version in (model, other):
+            cost = version.cost
+            spend(_DRAWS * cost.scratch_bytes, _SCORED_DRAWS * cost.complete_seconds)
+            if points is not None:
+                self._admit(version, points, scores=1)
+        comparison = model.detector.compare(other.detector, points, schema=schema)
         return {"other": {"model": other.name, "version": other.version}, **asdict(comparison)}
+
+    def _admit(self, model: Loaded, points: Floats, scores: float) -> None:
+        """Spend on work that takes all rows at once, and about as long as so many `scores`."""
+        check_batch(model, len(points), self.settings)
+        cost = model.cost
+        for_gaps, seconds = cost.of_scoring(points)
+        spend(len(points) * (cost.score_bytes + cost.scratch_bytes) + for_gaps, scores * seconds)
+
+
+def schema_of_both(model: Loaded, other: Loaded, upload: tables.Upload) -> Schema:
+    """Holds the time and entity columns of either version, and every level of the rows."""
+    own, theirs = model.detector.schema, other.detector.schema
+    context = theirs.features[len(other.detector.features) :]
+    extra = theirs.select([name for name in context if name not in own.features])
+    levels, times = {**own.levels, **extra.levels}, {**own.times, **extra.times}
+    features = own.features + extra.features
+    return upload.widened(replace(own, features=features, levels=levels, times=times))

@@ -1,6 +1,6 @@
 """Scoring: the one function behind every transport."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from app.errors import InvalidError, TooLargeError
 from app.metrics import Metrics
 from app.settings import Settings
 from app.store.registry import Loaded
-from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
+from app.usecases.options import ScoreOptions
 from gmm.arrays import Flags, Floats
 
 T = TypeVar("T")
@@ -38,12 +38,17 @@ class Scorer:
     ) -> T:
         """`write` the outputs that `options` ask for, and only then count the rows as scored."""
         points, rate = batch.points, options.false_alarm_rate
-        if options.explains and options.explain != "flagged":
-            self._check_explained(model, len(points))
+        reasons = None
+        if options.explains and options.explain != "flagged":  # first, as it may be refused
+            reasons = self.explain(model, points, options.top)
         scores = self.scores(model, points, rate)
         columns = batch.annotate(scores)
-        if options is not DEFAULT_OPTIONS:
-            columns = self._as_asked(model, points, columns, options)
+        if options.explain == "flagged":
+            reasons = self._explain_only(model, points, columns["is_anomaly"], options.top)
+        if options.outputs:
+            columns = _chosen(columns, options.outputs)
+        if reasons is not None:
+            columns["explanation"] = reasons
         answer = write(columns)
         rate = rate or model.detector.false_alarm_rate
         self.metrics.count_scores(model.name, points, scores["p_value"], rate, model.version)
@@ -53,13 +58,13 @@ class Scorer:
         """Every score of each of `points`, which are rows in the model's schema."""
         n_rows, detector, cost = len(points), model.detector, model.cost
         check_batch(model, n_rows, self.settings)
-        seconds = cost.seconds(points)
-        if n_rows * cost.scratch_bytes <= _SLICE_BYTES and seconds <= _SLICE_SECONDS:
-            spend(n_rows * (cost.score_bytes + cost.scratch_bytes), seconds)
+        for_gaps, seconds = cost.of_scoring(points)
+        scratch = n_rows * cost.scratch_bytes
+        spend(n_rows * cost.score_bytes + min(scratch, _SLICE_BYTES) + for_gaps, seconds)
+        if scratch <= _SLICE_BYTES and seconds <= _SLICE_SECONDS:
             return detector.score(points, rate)._asdict()
-        spend(n_rows * cost.score_bytes + _SLICE_BYTES, seconds)
         columns: Columns = {}
-        for rows in _slices(n_rows, n_rows * cost.scratch_bytes, seconds):
+        for rows in _slices(n_rows, scratch, seconds):
             for name, values in detector.score(points[rows], rate)._asdict().items():
                 if name not in columns:
                     columns[name] = np.empty((n_rows, *values.shape[1:]), values.dtype)
@@ -68,29 +73,18 @@ class Scorer:
 
     def explain(self, model: Loaded, points: Floats, top: int | None = None) -> list[Any]:
         """Each row's reasons."""
-        self._check_explained(model, len(points))
-        nbytes, seconds = model.cost.of_explaining(points, top)
-        spend(nbytes, seconds)
+        most = self.settings.max_explained_cells // len(model.detector.features)
+        if len(points) > most:
+            raise TooLargeError(
+                f"At most {most:,} rows of this model are explained at once "
+                '(GMM_MAX_EXPLAINED_CELLS). Split the batch, or use explain="flagged".'
+            )
+        kept, scratch, seconds = model.cost.of_explaining(points, top)
+        spend(kept + min(scratch, _SLICE_BYTES), seconds)
         reasons: list[Any] = []
-        for rows in _slices(len(points), nbytes, seconds):
-            reasons += [ranked[:top] for ranked in model.detector.explain(points[rows])]
+        for rows in _slices(len(points), scratch, seconds):
+            reasons += model.detector.explain(points[rows], top)
         return reasons
-
-    def _as_asked(
-        self, model: Loaded, points: Floats, scores: Columns, options: ScoreOptions
-    ) -> Columns:
-        asked = options.outputs or scores
-        if "pooled" in asked and "pooled" not in scores:
-            raise InvalidError("outputs: only a model with an entity_column has 'pooled'")
-        columns = {name: scores[name] for name in scores if name in asked or name in _UNASKED}
-        if "error" in asked:
-            columns.setdefault("error", [None] * len(points))
-        if options.explain == "flagged":
-            flagged = scores["is_anomaly"]
-            columns["explanation"] = self._explain_only(model, points, flagged, options.top)
-        elif options.explains:
-            columns["explanation"] = self.explain(model, points, options.top)
-        return columns
 
     def _explain_only(
         self, model: Loaded, points: Floats, chosen: Flags, top: int | None
@@ -102,20 +96,13 @@ class Scorer:
             reasons[row] = ranked
         return reasons
 
-    def _check_explained(self, model: Loaded, n_rows: int) -> None:
-        most = self.settings.max_explained_cells // len(model.detector.features)
-        if n_rows > most:
-            raise TooLargeError(
-                f"At most {most:,} rows of this model are explained at once "
-                '(GMM_MAX_EXPLAINED_CELLS). Split the batch, or use explain="flagged".'
-            )
 
-
-def admit(model: Loaded, points: Floats, settings: Settings, times: float) -> None:
-    """Spend on an analysis that costs about `times` a score of the rows, not cut into slices."""
-    check_batch(model, len(points), settings)
-    nbytes = len(points) * (model.cost.score_bytes + model.cost.scratch_bytes)
-    spend(nbytes, times * model.cost.seconds(points))
+def _chosen(columns: Columns, outputs: Sequence[str]) -> Columns:
+    if "pooled" in outputs and "pooled" not in columns:
+        raise InvalidError("outputs: only a model with an entity_column has 'pooled'")
+    if "error" in outputs and "error" not in columns:
+        raise InvalidError("outputs: 'error' needs on_error=flag")
+    return {name: columns[name] for name in columns if name in outputs or name in _UNASKED}
 
 
 def check_batch(model: Loaded, n_rows: int, settings: Settings) -> None:

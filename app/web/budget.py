@@ -47,7 +47,6 @@ class Budget:
         self.medium = Allowance(capacity // 8 // _MEDIUM_THREADS, 1.0)
         self.large = Allowance(capacity * 5 // 8, settings.max_batch_seconds)
         self.medium_pool, self.large_pool = FairPool(_MEDIUM_THREADS), FairPool(1)
-        self.large_turn = threading.Lock()
         self.free = capacity
         self._bodies = 0
         self._lock = threading.Lock()
@@ -99,20 +98,18 @@ class Task(Generic[T]):
         self._budget, self._work = budget, work
 
     def run(self, *, large: bool) -> T:
-        self._nbytes, self._seconds, self._allowance = 0, 0.0, self._budget.medium
+        self._nbytes, self._seconds, self._is_large = 0, 0.0, large
         costs.meter.set(self._charge)
         threads.between_blocks.set(self._check_wanted)
         try:
-            if large:
-                self._grow(wait=True)
             return self._work()
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # whose variables hold the memory
             raise
         finally:
             self._budget.give(self._nbytes)
-            if self._allowance is self._budget.large:
-                self._budget.large_turn.release()
+            if self._is_large and not large:
+                self._budget.large_pool.turns.release()
 
     def _charge(self, nbytes: int, seconds: float) -> None:
         self._seconds += seconds
@@ -127,8 +124,11 @@ class Task(Generic[T]):
                 f"This request needs more than the {budget.large.seconds:g} CPU-seconds "
                 "that one may take (GMM_MAX_BATCH_SECONDS). Split the batch."
             )
-        if total > self._allowance.nbytes or self._seconds > self._allowance.seconds:
-            self._grow(wait=False)
+        outgrown = total > budget.medium.nbytes or self._seconds > budget.medium.seconds
+        if outgrown and not self._is_large:
+            if not budget.large_pool.borrow_turn():  # going on in place spares what is done
+                raise Outgrown
+            self._is_large = True
         deadline = time.monotonic() + _PATIENCE_SECONDS
         self._check_wanted()
         while not budget.take(nbytes):
@@ -136,13 +136,6 @@ class Task(Generic[T]):
                 raise BusyError("The memory is taken by other requests. Try again shortly.")
             time.sleep(0.02)
         self._nbytes = total
-
-    def _grow(self, *, wait: bool) -> None:
-        """Take the turn for large work. Going on in place spares work that is done already."""
-        budget = self._budget
-        if not ((wait or budget.large_pool.is_idle) and budget.large_turn.acquire(wait)):
-            raise Outgrown
-        self._allowance = budget.large
 
     def _check_wanted(self) -> None:
         if self.abandoned:

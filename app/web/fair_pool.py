@@ -15,14 +15,14 @@ MAX_WAITING = 128  # beyond which only a caller with nothing waiting is let in
 
 class FairPool:
     def __init__(self, n_threads: int) -> None:
+        self.turns = threading.Semaphore(n_threads)
         self._threads = ThreadPoolExecutor(n_threads, thread_name_prefix="batch")
         self._queues: dict[Hashable, dict[Future[Any], Callable[[], Any]]] = {}  # next one first
         self._lock = threading.Lock()
 
-    @property
-    def is_idle(self) -> bool:
-        """Whether nothing is waiting."""
-        return not self._queues
+    def borrow_turn(self) -> bool:
+        """Take a free turn for work in another thread, which must then release `turns`."""
+        return not self._queues and self.turns.acquire(blocking=False)
 
     def submit(self, caller: Hashable, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -42,18 +42,23 @@ class FairPool:
                 del self._queues[caller]
 
     def _run_next(self) -> None:
-        with self._lock:
-            if not self._queues:
-                return
-            caller = next(iter(self._queues))
-            queue = self._queues.pop(caller)
-            future = next(iter(queue))
-            work = queue.pop(future)
-            if queue:
-                self._queues[caller] = queue
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-                del future, work  # or the error's traceback would close a cycle around the body
+        with self.turns:
+            with self._lock:
+                if not self._queues:
+                    return
+                caller = next(iter(self._queues))
+                future = next(iter(self._queues[caller]))
+                work = self._queues[caller].pop(future)
+                self._send_to_back(caller)
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)
+                    del future, work  # or the traceback would close a cycle around the body
+            with self._lock:
+                self._send_to_back(caller)  # behind those who came meanwhile
+
+    def _send_to_back(self, caller: Hashable) -> None:
+        if queue := self._queues.pop(caller, None):
+            self._queues[caller] = queue

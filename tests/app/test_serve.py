@@ -1,12 +1,15 @@
 import json
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from app.cli import service
 from tests.support.data import two_blobs
 from tests.support.server import GMM_SERVE, UVICORN, Server, unfinished_post, wait_for
 
@@ -89,3 +92,10 @@ def test_plain_uvicorn_sends_traces_and_trusts_no_forwarding_header(start_server
         collector.shutdown()
     continued = [span.name for span in spans if span.trace_id.hex() == "ab" * 16]
     assert "POST /v1/models/{ref}/score" in continued
+
+
+@pytest.mark.parametrize("command", [service.serve, service.worker])
+def test_windows_is_told_what_to_do_instead(monkeypatch, command):
+    monkeypatch.setattr(service, "sys", SimpleNamespace(platform="win32", exit=sys.exit))
+    with pytest.raises(SystemExit, match="WSL"):
+        command()

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.data import FAITHFUL_FEATURES, faithful
@@ -31,3 +32,16 @@ def shop(server):
     rows = [{"price": 10 + 90 * (i % 2) + i % 17 / 7, "kind": kinds[i % 2]} for i in range(200)]
     server.train("shop", rows, n_components=2, transform="none")
     return "shop"
+
+
+@pytest.fixture(scope="session")
+def hosts(server):
+    """The name of a model on `server` with a time and an entity column."""
+    noise = np.random.default_rng(0).normal(size=(96, 2))
+    rows = [
+        {"load": 50 * host + x, "at": f"2026-01-0{1 + hour // 24}T{hour % 24:02}:00Z", "host": name}
+        for hour, pair in enumerate(noise.tolist())
+        for host, (name, x) in enumerate(zip("ab", pair, strict=True))
+    ]
+    server.train("hosts", rows, time_column="at", entity_column="host")
+    return "hosts"

@@ -15,13 +15,15 @@ from tests.support import hostile
 from tests.support.data import two_blobs
 from tests.support.server import Server, problem, unfinished_post, wait_for
 
-BUDGET = 700 * MIB
+BUDGET = 1024 * MIB
 WIDTH = 200
 
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("small"), GMM_MEMORY_BYTES=BUDGET) as server:
+    with Server(
+        tmp_path_factory.mktemp("small"), GMM_MEMORY_BYTES=BUDGET, GMM_MAX_BATCH_SECONDS=30
+    ) as server:
         server.train("two", two_blobs(), n_components=2)
         wide = np.random.default_rng(0).normal(size=(500, WIDTH))
         server.train("wide", wide, n_components=1, covariance_type="full", transform="none")
@@ -33,7 +35,7 @@ def with_gaps(n_rows, n_missing):
 
 
 def test_bodies_that_unpack_to_too_much_stay_within_the_budget(small):
-    for name, (route, kind, body) in hostile.bodies(64 * MIB).items():
+    for name, (route, kind, body) in hostile.bodies(128 * MIB).items():
         response = small.http.post(
             route.format("two"), content=body, headers={"Content-Type": kind}
         )
@@ -56,7 +58,7 @@ def test_missing_cells_cost_by_the_smaller_part(small):
     path = "/v1/models/wide/score?outputs=p_value"
     assert small.http.post(path, content=with_gaps(200, WIDTH - 1)).status_code == 200
     assert small.http.post(path + "&explain", content=with_gaps(1, WIDTH - 1)).status_code == 200
-    refused = small.http.post(path + "&explain", content=with_gaps(5000, 130))
+    refused = small.http.post(path + "&explain=true&top=1", content=with_gaps(1000, 130))
     assert "GMM_MAX_BATCH_SECONDS" in problem(refused, 413)["detail"]
 
 
@@ -66,16 +68,13 @@ def test_work_stops_when_its_callers_leave_and_meanwhile_others_pass(small):
     def cpu_seconds():
         return sum(worker.cpu_times()[:2])
 
-    def logged(status):
-        return small.log.count(f'"path":"/v1/models/wide/score","status":{status}')
-
-    started, answered = cpu_seconds(), logged(200)
+    started = cpu_seconds()
     with ExitStack() as stack:
         for _ in range(8):
             stack.enter_context(unfinished_post(small, "/v1/models/wide/score", body, len(body)))
         wait_for(lambda: cpu_seconds() > started + 1)
-        assert len(small.score("two", two_blobs(5000))["p_value"]) == 10_000
-    wait_for(lambda: logged(400) + logged(200) - answered >= 7)
+        assert len(small.score("two", two_blobs(7500))["p_value"]) == 15_000
+    wait_for(lambda: small.log.count('wide/score","status":400') == 8, timeout=10)
     left = cpu_seconds()
     assert small.http.post("/v1/models/two/sample", json={"n": 300_000}).is_success  # in its turn
     assert cpu_seconds() < left + 1.5
@@ -91,7 +90,7 @@ def test_callers_take_turns_and_one_cannot_fill_the_queue_for_others():
     greedy[0].cancel()
     gate.set()
     greedy[-1].result()
-    assert (order.index("modest"), len(order)) == (1, MAX_WAITING)
+    assert (order.index("modest"), len(order)) == (0, MAX_WAITING)
 
 
 def test_work_grows_in_place_only_while_no_other_is_large():
@@ -106,6 +105,6 @@ def test_work_grows_in_place_only_while_no_other_is_large():
         return budget.medium_pool.submit("", lambda: Task(budget, grow).run(large=False)).result()
 
     assert run() == free - 500 * MIB
-    with budget.large_turn, pytest.raises(Outgrown):
+    with budget.large_pool.turns, pytest.raises(Outgrown):
         run()
     assert budget.free == free

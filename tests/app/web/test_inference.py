@@ -146,3 +146,42 @@ def test_options_may_come_in_the_query(client):
     query = {"false_alarm_rate": 0.999, "from_a_gateway": 1}
     result = client.infer("geyser", [tensor("x", POINTS[:1])], query_params=query)
     assert result.as_numpy("is_anomaly").tolist() == [True]
+
+
+def test_the_config_says_what_the_metadata_does(server, client, shop):
+    assert server.http.get("/v2/").json() == client.get_server_metadata()
+    config = client.get_model_config(shop, "1")
+    assert (config["name"], config["max_batch_size"]) == (shop, 0)
+    assert config["input"][1] == {"name": "kind", "data_type": "TYPE_STRING", "dims": [-1]}
+    assert [output["name"] for output in config["output"]] == OUTPUTS
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_times_and_entities_are_text_tensors(server, client, hosts, binary):
+    columns = {"load": [50.0, 50.0, 0.0], "at": ["2026-01-06T03:00Z"] * 3, "host": [*"abc"]}
+    metadata = client.get_model_metadata(hosts)
+    assert [x["datatype"] for x in metadata["inputs"]] == ["FP64", "BYTES", "BYTES"]
+    assert metadata["outputs"][-1]["name"] == "pooled"
+    inputs = [
+        tensor(name, np.array(cells, float if name == "load" else object), binary)
+        for name, cells in columns.items()
+    ]
+    result = client.infer(hosts, inputs)
+    assert_scores(result, server.score(hosts, list(zip(*columns.values(), strict=True))))
+    assert result.as_numpy("is_anomaly").tolist()[:2] == [True, False]
+    assert result.as_numpy("pooled").tolist() == [False, False, True]
+
+
+def test_a_boolean_is_no_number_and_can_flag_just_its_row(server):
+    inputs = [{"name": "x", "datatype": "FP64", "shape": [2, 2], "data": [3.6, 79, True, 79]}]
+    refused = server.http.post("/v2/models/geyser/infer", json={"inputs": inputs})
+    assert refused.status_code == 422
+    assert "row 1" in refused.json()["error"]
+    parameters = {"on_error": "flag", "explain": "flagged", "top": 1}
+    answer = server.http.post(
+        "/v2/models/geyser/infer", json={"inputs": inputs, "parameters": parameters}
+    )
+    outputs = {output["name"]: output["data"] for output in answer.json()["outputs"]}
+    assert outputs["is_anomaly"] == [False, True]
+    assert [bool(text) for text in outputs["error"]] == [False, True]
+    assert outputs["explanation"][0] == "[]"

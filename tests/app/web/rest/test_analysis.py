@@ -59,3 +59,17 @@ def test_compare_finds_the_rows_on_which_versions_differ(server):
 )
 def test_bad_requests(server, shop, route, body, status):
     problem(server.http.post(f"/v1/models/geyser/{route}", json=body), status)
+
+
+def test_each_compared_version_judges_rows_as_it_scores_them(server, hosts):
+    for kinds in ("ab", "abc"):
+        rows = [{"x": i % 31 / 7, "kind": kinds[i % len(kinds)]} for i in range(300)]
+        server.train("more-levels", rows, n_components=1, promote=True)
+    body = {"points": [{"x": 2, "kind": "c"}, {"x": 2, "kind": "a"}], "other": "more-levels@2"}
+    report = server.http.post("/v1/models/more-levels@1/compare", json=body).json()
+    assert (report["n_flagged"], report["n_flagged_by_other"]) == (1, 0)
+
+    server.train("no-hosts", [{"load": 50 * (i % 2) + i % 9 / 9} for i in range(200)])
+    body = {"points": [{"load": 50.5, "at": "2026-01-06T03:00Z", "host": "a"}], "other": hosts}
+    report = server.http.post("/v1/models/no-hosts/compare", json=body).json()
+    assert (report["n_flagged"], report["n_flagged_by_other"]) == (0, 1)

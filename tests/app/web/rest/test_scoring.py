@@ -67,7 +67,6 @@ def test_named_columns_in_any_order_score_the_same(server, body):
         ('[[3.6, 79], [1.8, "soon"]]', 1, "waiting"),
         ("[[3.6, 79], [Infinity, 54]]", 1, "eruptions"),
         ("[[3.6, 79], [1.8, 1e999]]", 1, "waiting"),
-        ("[[3.6, 79], [null, null]]", 1, None),
         ('[{"eruptions": 3.6, "waiting": 79}, {"eruptions": 1.8}]', 1, "waiting"),
     ],
 )
@@ -156,3 +155,37 @@ def test_no_input_gives_a_500(server, route, media_type, body):
 def test_deep_nesting_is_refused(server, route):
     body = '{"points": ' + "[" * 20_000 + "]" * 20_000 + "}"
     problem(server.http.post(f"/v1/models/geyser/{route}", content=body), 422)
+
+
+def test_only_flagged_rows_are_explained_on_request(server):
+    points = [[3.6, 79], [1.8, 95]]
+    full = server.score("geyser", points, explain=True)["explanation"]
+    flagged = server.score("geyser", points, explain="flagged", top=1, outputs="p_value")
+    assert flagged["explanation"] == [[], full[1][:1]]
+
+
+def test_a_bad_cell_flags_its_row_and_skipped_lines_are_listed(server):
+    csv = "eruptions,waiting\n3.6,79\n\n3.6,soon\n"
+    headers = {"Content-Type": "text/csv"}
+    assert problem(server.http.post(SCORE, content=csv, headers=headers), 422)["line"] == 4
+    path = f"{SCORE}?on_error=flag&outputs=is_anomaly"
+    scores = server.http.post(path, content=csv, headers=headers).json()
+    assert scores["is_anomaly"] == [False, True]
+    assert scores["error"][0] is None
+    assert "soon" in scores["error"][1]
+    assert [entry["line"] for entry in scores["skipped"]] == [3]
+    as_csv = server.http.post(path, content=csv, headers=headers | {"Accept": "text/csv"})
+    assert json.loads(as_csv.headers["gmm-skipped"]) == scores["skipped"]
+
+
+def test_accept_may_come_in_several_lines_and_rule_a_type_out(server):
+    lines = [("Accept", "text/csv;q=0.5"), ("Accept", "application/json;q=0")]
+    response = server.http.post(SCORE, json=[[3.6, 79]], headers=lines)
+    assert response.headers["content-type"] == "text/csv"
+
+
+def test_a_row_with_nothing_observed_is_answered_and_flagged(server, geyser):
+    scores = server.score("geyser", [[3.6, 79], [None, None]])
+    assert scores["log_density"][1] == 0
+    assert scores["responsibilities"][1] == pytest.approx(geyser["weights"])
+    assert scores["is_anomaly"] == [False, True]

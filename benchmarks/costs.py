@@ -1,0 +1,67 @@
+"""The costs by which the service admits work, beside what that work then takes."""
+
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+
+import gmm
+from app import costs
+from app.counters import Counters
+from app.metrics import Metrics
+from app.settings import Settings
+from app.store.documents import Origin
+from app.store.registry import Loaded
+from app.usecases.analysis import Analyst, DriftOptions, SampleOptions
+from app.usecases.scoring import Scorer
+from benchmarks.load import print_header, print_row
+
+SHAPES = [(2, 2, 100_000), (16, 8, 30_000), (60, 4, 4000), (200, 1, 400)]  # d, K, rows
+
+
+def measured(work):
+    """Declared and taken, the CPU seconds and the peak memory."""
+    declared = []
+    token = costs.meter.set(lambda *cost: declared.append(cost))
+    started = time.process_time()
+    work()
+    seconds = time.process_time() - started
+    costs.meter.reset(token)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    nbytes, expected = np.sum(declared, axis=0)
+    return f"{1e3 * expected:.0f} / {1e3 * seconds:.0f}", f"{nbytes / 1e6:.0f} / {peak / 1e6:.0f}"
+
+
+def main():
+    gmm.set_threads(1)
+    gmm.warm_up()
+    rng, settings = np.random.default_rng(), Settings()
+    scorer, analyst = Scorer(settings, Metrics(Counters())), Analyst(settings)
+    print_header("d, K", "Missing", "Work", "Declared / taken, ms", "Declared / taken, MB")
+    for d, k, n in SHAPES:
+        rows = 4 * rng.normal(size=(k, d))[rng.integers(k, size=n + 2000)]
+        rows += rng.normal(size=rows.shape)
+        detector = gmm.Detector.fit(rows[:2000], n_components=k, covariance_type="full")
+        model = Loaded("bench", 1, detector, Origin())
+        for share in (0, 0.1, 0.6):
+            points = np.where(rng.random((n, d)) < share, np.nan, rows[2000:])
+            scorer.explain(model, points[:2])
+            works = {
+                "score": partial(scorer.scores, model, points),
+                "explain": partial(scorer.explain, model, points[: n // 50]),
+                "impute": partial(analyst.impute, model, points),
+                "drift": partial(analyst.drift, model, points, DriftOptions()),
+            }
+            if not share:
+                works["compare"] = partial(analyst.compare, model, model, points, detector.schema)
+                works["sample"] = partial(analyst.sample, model, SampleOptions(n=n))
+            for name, work in works.items():
+                print_row(f"{d}, {k}", f"{share:.0%}", name, *measured(work))
+
+
+if __name__ == "__main__":
+    main()
