@@ -1,7 +1,7 @@
 """Scoring an uploaded file: its flagged rows with their reasons, and every row as CSV."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Flagged(BaseModel):
     row: int
     line: int | None
     id: Any
+    context: list[str]  # its time and its entity, as they were sent
     p_value: float
     component: int
     pooled: bool
@@ -83,6 +84,8 @@ def _score(context: Context, model: Loaded, form: Submission) -> dict[Kind, byte
     asked = ScoreOptions.parse(upload.options)
     batch = upload.rows(model.detector.schema, asked.on_error)
 
+    context_columns = model.detector.schema.features[len(model.detector.features) :]
+
     @functools.cache
     def sent(feature: str) -> list[Any]:
         assert batch.sent
@@ -97,7 +100,7 @@ def _score(context: Context, model: Loaded, form: Submission) -> dict[Kind, byte
         explained = context.scorer.explain(model, batch.points[listed], asked.top or _TOP)
         spend(_FLAGGED_ROW_BYTES * len(listed) + 16 * len(batch.points))
         flagged = [
-            _flagged(row, batch, scores, ranked, sent)
+            _flagged(row, batch, scores, ranked, context_columns, sent)
             for row, ranked in zip(listed.tolist(), explained, strict=True)
         ]
         results = Results(
@@ -123,6 +126,7 @@ def _flagged(
     batch: tables.Batch,
     scores: Columns,
     ranked: list[dict[str, Any]],
+    context_columns: Sequence[str],
     sent: Callable[[str], list[Any]],
 ) -> Flagged:
     error = scores["error"][row] if "error" in scores else None
@@ -131,6 +135,7 @@ def _flagged(
         row=row,
         line=batch.line(row),
         id=scores["id"][row] if "id" in scores else None,
+        context=[str(sent(name)[row] or "") for name in context_columns],
         p_value=scores["p_value"][row],
         component=scores["component"][row],
         pooled="pooled" in scores and scores["pooled"][row],

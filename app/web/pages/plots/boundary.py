@@ -11,7 +11,9 @@ from app.web.pages.plots.style import ALARM, colour, label
 from gmm.model import covariance
 
 _GRID, _DRAWS = 400, 50_000
-_MOST_ELLIPSES = 64
+_MOST_ELLIPSES, _MOST_NUMBERED = 64, 12
+# In view: all but the tails, so that a light, wide component does not shrink the rest to a dot.
+_TAIL, _MARGIN = 0.001, 0.2
 
 
 def draw(axes: Axes, pair: list[Feature]) -> None:
@@ -19,11 +21,10 @@ def draw(axes: Axes, pair: list[Feature]) -> None:
         raise InvalidError("this model has fewer than two numeric features that vary")
     detector, plane = pair[0].detector, _marginal(pair)
     rate = detector.false_alarm_rate
-    level = float(np.quantile(plane.score(plane.sample(_DRAWS, seed=0)[0]).log_density, rate))
-    # Every component is in view out to where it alone would reach the level, and a little more.
-    depth = plane.score(plane.means).log_density.max() - level
-    reach = float(np.sqrt(2 * np.clip(depth, 3, 100)) + 1)
-    x, y = np.meshgrid(*(np.linspace(*feature.span(reach), _GRID) for feature in pair))
+    draws = plane.sample(_DRAWS, seed=0)[0]
+    low, high = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=0)
+    low, high = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    x, y = np.meshgrid(*np.linspace(low, high, _GRID).T)
 
     if len(detector.schema.features) == 2:  # a point of the plane is a whole row, and has a flag
         rows = np.empty((x.size, 2))
@@ -31,6 +32,7 @@ def draw(axes: Axes, pair: list[Feature]) -> None:
             rows[:, feature.position] = feature.backward(cells.ravel())
         heights, name = np.log(detector.score(rows).p_value / rate), "anomaly boundary"
     else:
+        level = np.quantile(plane.score(draws).log_density, rate)
         heights = plane.score(np.column_stack([x.ravel(), y.ravel()])).log_density - level
         name = f"boundary in this plane ({percent(rate)} outside)"
     heights = heights.reshape(x.shape).clip(-50, 50)
@@ -40,12 +42,14 @@ def draw(axes: Axes, pair: list[Feature]) -> None:
 
     angles = np.linspace(0, 2 * np.pi, 73)
     circle = np.array([np.cos(angles), np.sin(angles)])
-    for k in np.argsort(-plane.weights)[:_MOST_ELLIPSES].tolist():
+    for rank, k in enumerate(np.argsort(-plane.weights)[:_MOST_ELLIPSES].tolist()):
         outline = np.linalg.cholesky(plane.covariances[k]) @ circle
         for radius in (1, 2):
             ellipse = plane.means[k][:, None] + radius * outline
             axes.fill(*ellipse, facecolor=(colour(k), 0.16), edgecolor=colour(k), linewidth=0.9)
-        axes.annotate(str(k), tuple(plane.means[k]), ha="center", va="center", weight="bold")
+        if rank < _MOST_NUMBERED:
+            axes.annotate(str(k), tuple(plane.means[k]), ha="center", va="center", weight="bold")
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     label(axes.xaxis, pair[0])
     label(axes.yaxis, pair[1])
 

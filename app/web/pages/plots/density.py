@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 import gmm
 from app.usecases.wording import number, percent
@@ -26,5 +26,5 @@ def draw(axes: Axes, detector: gmm.Detector) -> None:
     limit = detector.threshold
     if limit is not None and np.array_equal(scores.is_anomaly, scores.log_density <= limit):
         axes.axvline(limit, color=ALARM, linestyle="--", label=f"threshold {number(limit)}")
-    axes.set(xlabel="Log-density", ylabel="Share of rows")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="Log-density", ylabel="Share of rows", yscale="log", ylim=(0.5 / n_draws, None))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: percent(share)))

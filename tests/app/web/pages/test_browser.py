@@ -223,6 +223,7 @@ def test_a_fleet_s_cycles_are_drawn_for_the_host_of_one_s_choice(page):
     rows = "at,host,load\n2026-03-01 06:00,a,0\n2026-03-01 06:00,new,900\n2026-03-01 06:00,a,oops\n"
     submit(page, "Show flagged rows", rows, on_error="flag")
     for text in (
+        "06:00, a",
         "load is 0, expected",
         "The row is",
         "The pool stood in",

@@ -70,8 +70,12 @@ def test_names_stay_text():
 def test_the_boundary_of_two_features_is_where_flags_begin(rows):
     outline = outline_of(rows)
     edge = axes_of(outline, "boundary").collections[-1].get_paths()[0].vertices
-    points = outline.detector.transforms.backward(edge, np.arange(2))
-    assert outline.detector.score(points).p_value == pytest.approx(0.01, rel=0.05)
+    # The p-values have kinks, so the line is judged by place: flags change within a pixel of it.
+    pixel = np.ptp(edge, axis=0) / 250
+    around = [edge + pixel * step for step in ([1, 0], [-1, 0], [0, 1], [0, -1])]
+    detector, both = outline.detector, np.arange(2)
+    flags = [detector.score(detector.transforms.backward(x, both)).is_anomaly for x in around]
+    assert (np.any(flags, axis=0) & ~np.all(flags, axis=0)).all()
 
 
 def test_the_boundary_in_a_plane_leaves_out_the_false_alarm_rate():
