@@ -36,7 +36,7 @@ def exported(server):
     body = b"Sales\n" + encode(sales(600, 0), tables.CSV)
     options = {"time_column": "at", "timezone": "Europe/Berlin", "entity_column": "shop"}
     response = post(server, "train", body, na_values=-200, n_components=1, wait=100, **options)
-    assert response.json()["model"]["skipped"] == [{"line": 1, "reason": "above the header"}]
+    assert response.json()["skipped"] == [{"line": 1, "reason": "above the header"}]
     return gmm.Detector.from_dict(server.http.get("/v1/models/shops/export").json()["detector"])
 
 
