@@ -27,21 +27,25 @@ examples-test: .venv/.dev
 budget-test: .venv/.dev
 	$(BIN)/python -m benchmarks.budget $(ARGS)
 
-# The tests in an environment of their own, from wheels alone: $(call TEST_IN,python,pip's options)
+# The tests in an environment of their own, from wheels alone: $(call TEST_IN,python,constraints).
+# Packages of different ages warn of each other, which is no fault of ours.
+lowest-test newest-test: export NUMBA_CACHE_DIR = $(CURDIR)/.venv/$@/kernels
 define TEST_IN
 	$(BIN)/uv venv --quiet --clear --python $(1) .venv/$@
-	$(BIN)/uv pip install --quiet --python .venv/$@ --only-binary :all: $(2) --editable '.[dev]'
-	NUMBA_CACHE_DIR=.venv/$@/kernels .venv/$@/bin/pytest $(ARGS)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/$@ --only-binary :all: \
+		--constraint $(2) --editable '.[dev]'
+	.venv/$@/bin/python -c 'from app import kernels; kernels.warm_up()'
+	.venv/$@/bin/pytest -W ignore::DeprecationWarning $(ARGS)
 endef
 
 lowest-test: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --only-binary :all: --no-deps \
 		$(addprefix --extra ,sklearn dask postgres s3 otel) pyproject.toml > .venv/lowest.txt
-	$(call TEST_IN,$(BIN)/python,--constraint .venv/lowest.txt)
+	$(call TEST_IN,$(BIN)/python,.venv/lowest.txt)
 
 NEWEST_PYTHON ?= 3.14
 newest-test: $(BIN)/uv
-	$(call TEST_IN,$(NEWEST_PYTHON),--constraint requirements.lock)
+	$(call TEST_IN,$(NEWEST_PYTHON),requirements.lock)
 
 fuzz: .venv/.dev
 	$(BIN)/python -m tests.fuzz $(ARGS)

@@ -1,6 +1,7 @@
 """What an operator cares about: start-up, memory, and latency while the service is busy."""
 
 import argparse
+import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -74,6 +75,24 @@ def p99_during_batches(server, encode, seconds):
     return p99
 
 
+def training_slowdown(server):
+    """How much longer a job takes on a core that scoring keeps busy."""
+
+    def seconds():
+        started = time.perf_counter()
+        load.train(server, 20_000, "beside")
+        return time.perf_counter() - started
+
+    for process in server.processes():
+        for thread in process.threads():
+            os.sched_setaffinity(thread.id, [load.SERVER_CORE])
+    alone = min(seconds(), seconds())
+    with load.wrk(server, [load.as_json(load.rows(1))], seconds=100) as run:
+        beside = seconds()
+        run.terminate()
+    return f"{beside / alone:.1f} times"
+
+
 def send_points(server, n_requests):
     calls = [load.as_json(load.rows(1)) for _ in range(256)]
     while n_requests > 0:
@@ -100,6 +119,7 @@ def measure(server, seconds, n_requests):
     call = load.as_csv(load.rows(1000))
     server.http.post(call.path, content=call.body, headers=call.headers).raise_for_status()
     print_row("Memory of the worker after all that, and CSV", f"{megabytes(server):.0f} MB", "")
+    print_row("A job's time on a core that scoring fills", training_slowdown(server), "")
 
 
 def main():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.settings import Settings
 
-NICENESS = 10
+NICENESS = 5  # a trainer gets a quarter of a core that scoring would fill
 
 
 class TrainerProcess:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 MAX_HEADER_BYTES = 64 * 1024
 _PROGRESS_BYTES = 16 * 1024  # restart a body's clock, so that a trickle does not
-_CROWDED_SECONDS = 2  # for which a caller may stall in a place that another is refused
+CROWDED_SECONDS = 2  # for which a caller may stall in a place that another is refused
 _CHECK_SECONDS = 0.5
 _ANSWER_PIECE = MIB // 4  # sent at a time, so that the rest stays ours to count and to drop
 
@@ -71,7 +71,7 @@ class Limits:
     def _check(self) -> None:
         """One timer for all requests: one each would cost a tenth of a short score."""
         patience = self.settings.body_timeout
-        overdue = monotonic() - (min(patience, _CROWDED_SECONDS) if self._crowded else patience)
+        overdue = monotonic() - (min(patience, CROWDED_SECONDS) if self._crowded else patience)
         for exchange in self.exchanges:
             if exchange.waiting and exchange.progress_at < overdue:
                 exchange.expire()

@@ -1,11 +1,11 @@
 """The data plane under every transport: it finds the model, admits the work and runs it."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from anyio import to_thread
 from starlette.requests import ClientDisconnect, Request
@@ -15,6 +15,7 @@ from app.settings import Settings
 from app.store.registry import Loaded, Registry
 from app.web.body import RequestBody, receive
 from app.web.budget import Budget, InlineMeter, Outgrown, Task
+from app.web.fair_pool import FairPool
 
 T = TypeVar("T")
 
@@ -61,28 +62,32 @@ class DataPlane:
         """
         address = request.client and request.client.host
         caller = model_name, address, request.headers.get("authorization")
-        task, leaving = Task(self._budget, work), asyncio.create_task(_departure(request))
+        task = Task(self._budget, work)
+
+        def attempt(pool: FairPool, large: bool) -> Awaitable[T]:
+            return asyncio.wrap_future(pool.submit(caller, partial(task.run, large=large)))
+
         try:
             with suppress(Outgrown):
-                return await self._attempt(task, caller, leaving, large=False)
-            return await self._attempt(task, caller, leaving, large=True)
+                return await while_connected(request, attempt(self._budget.medium_pool, False))
+            return await while_connected(request, attempt(self._budget.large_pool, True))
         finally:
             task.abandoned = True
-            leaving.cancel()
 
-    async def _attempt(
-        self, task: Task[T], caller: Hashable, leaving: asyncio.Future[Any], *, large: bool
-    ) -> T:
-        pool = self._budget.large_pool if large else self._budget.medium_pool
-        running = asyncio.wrap_future(pool.submit(caller, partial(task.run, large=large)))
-        try:
-            await asyncio.wait([running, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if not running.done():
-                raise ClientDisconnect
-            return running.result()
-        finally:
-            running.cancel()
-            del running  # or an error's traceback would close a cycle around the body
+
+async def while_connected(request: Request, awaited: Awaitable[T]) -> T:
+    """Wait for a result, but cancel it if the caller leaves. The body must have been read."""
+    result: asyncio.Future[Any] = asyncio.ensure_future(awaited)
+    leaving = asyncio.create_task(_departure(request))
+    try:
+        await asyncio.wait([result, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not result.done():
+            raise ClientDisconnect
+        return cast(T, result.result())
+    finally:
+        leaving.cancel()
+        result.cancel()
+        del result, awaited  # or an error's traceback would close a cycle around the body
 
 
 async def _departure(request: Request) -> None:

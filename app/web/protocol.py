@@ -9,7 +9,8 @@ from typing import Any, cast
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.web.limits import MAX_HEADER_BYTES
+from app.settings import Settings
+from app.web.limits import CROWDED_SECONDS, MAX_HEADER_BYTES
 
 _WATCH_SECONDS = 1
 _LARGE_READ = 64 * 1024
@@ -22,7 +23,7 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
-        self._patience = self.app_state["context"].settings.body_timeout
+        self._settings: Settings = self.app_state["context"].settings
         self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -75,7 +76,10 @@ class Protocol(HttpToolsProtocol):
             self._last_seen, self._stalled_seconds = seen, 0
         else:
             self._stalled_seconds += _WATCH_SECONDS
-        if self._stalled_seconds >= self._patience:
+        is_crowded = len(self.connections) > self._settings.max_requests
+        if self._stalled_seconds >= (
+            CROWDED_SECONDS if is_crowded else self._settings.body_timeout
+        ):
             self.transport.abort()
         else:
             self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)

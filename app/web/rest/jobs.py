@@ -19,6 +19,7 @@ from app.web import openapi
 from app.web.body import query_of
 from app.web.context import Context, Current
 from app.web.parameters import After, Limit, Name, Ref, only
+from app.web.plane import while_connected
 from app.web.problems import Problem
 from app.web.rest import examples
 from app.web.rest.schemas import TrainRequest, UpdateRequest
@@ -88,8 +89,8 @@ def list_jobs(
 
 
 @router.get("/jobs/{id}")
-async def get_job(id: str, context: Current, wait: Wait = 0) -> Job:
-    return await context.service.jobs.wait(id, wait)
+async def get_job(request: Request, id: str, context: Current, wait: Wait = 0) -> Job:
+    return await while_connected(request, context.service.jobs.wait(id, wait))
 
 
 @router.delete("/jobs/{id}", dependencies=only())
@@ -119,7 +120,7 @@ async def _submit(
 async def _outcome(request: Request, context: Context, job: Job, wait: float) -> Response:
     # A server that is shutting down cancels the wait. The job outlives it, so say where it is.
     with suppress(asyncio.CancelledError):
-        job = await context.service.jobs.wait(job.id, wait)
+        job = await while_connected(request, context.service.jobs.wait(job.id, wait))
     location = {"Location": f"{request.scope['root_path']}/v1/jobs/{job.id}"}
     if job.error:
         return Problem(**job.error.model_dump(), job=job.id).response(location)

@@ -98,3 +98,11 @@ def test_a_stalled_request_makes_way_for_one_that_is_refused(start_server):
         wait_for(lambda: server.http.get("/v1/models").status_code == 503)
         wait_for(lambda: server.http.get("/v1/models").is_success, timeout=20)
         assert stalled.getresponse().status == 408
+
+
+def test_a_caller_who_stops_waiting_for_a_job_frees_its_place(start_server):
+    server = start_server(GMM_MAX_REQUESTS=1, GMM_TRAINERS=0)
+    with unfinished_post(server, "/v1/models/waited/train?wait=3600", b"[1, 2, 3]", sent=9):
+        wait_for(lambda: list(server.models_dir.glob("_incoming/" + "?" * 32)))
+        problem(server.http.get("/v1/jobs"), 503)
+    wait_for(lambda: server.http.get("/v1/jobs").is_success, timeout=20)
