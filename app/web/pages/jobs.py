@@ -15,7 +15,7 @@ from app.web.pages.fields import ROLE_NAMES
 from app.web.pages.forms import Entries, Kept
 from app.web.pages.render import page, redirect
 from app.web.parameters import After
-from gmm.data.schema import fold
+from gmm.data.names import fold_name
 
 router = APIRouter()
 
@@ -54,8 +54,8 @@ def _roles(form: Entries) -> Callable[[str], str | None]:
     """Finds the option by which the form gave a column its role."""
     given = inputs.parse(item for item in form.typed.items() if item[0] in ROLE_NAMES)
     roles = {
-        fold(str(column)): option
+        fold_name(str(column)): option
         for option, value in given.items()
         for column in (value if isinstance(value, list) else [value])
     }
-    return lambda column: roles.get(fold(column))
+    return lambda column: roles.get(fold_name(column))

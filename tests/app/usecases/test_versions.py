@@ -98,7 +98,7 @@ def test_an_imported_export_scores_bit_for_bit(server, geyser):
     held = server.http.post("/v1/models/unlike/import", json=export).json()
     assert "features differ" in held["held_back"]
 
-    for broken in [[], {}, export | {"format": 2}, export | {"detector": {}}]:
+    for broken in [[], {}, export | {"format": 99}, export | {"detector": {}}]:
         assert server.http.post("/v1/models/broken/import", json=broken).status_code == 422
     assert server.http.get("/v1/models/broken").status_code == 404
 
