@@ -1,13 +1,17 @@
-"""The library's speed on fresh random inputs, beside scikit-learn and ONNX Runtime, on one core."""
+"""The library's speed on fresh random inputs, beside scikit-learn and ONNX Runtime, on one core.
+
+Arguments name the parts to run, such as `iterations`; without any, all run.
+"""
 
 import json
+import sys
 import time
 import warnings
 
 import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.impute import KNNImputer
-from sklearn.mixture import GaussianMixture
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import gmm
@@ -28,10 +32,10 @@ def with_gaps(X, share=0.1):
     return np.where(rng.random(X.shape) < share, np.nan, X)
 
 
-def our_iteration(mixture, X, schema=None, steps=12):
+def our_iteration(mixture, X, schema=None, steps=12, **more):
     """The time between reports of progress: one E-step and one M-step."""
     times = []
-    options = {"regularization": 0, "accelerate": False, "tol": 0, "max_iter": steps}
+    options = {"regularization": 0, "accelerate": False, "tol": 0, "max_iter": steps, **more}
     gmm.fit(
         X,
         schema=schema,
@@ -63,10 +67,13 @@ def their_iteration(mixture, X):
 
 def iterations():
     for n, d, k, structure, target in [
-        (1_000_000, 2, 4, "full", "20x"),
-        (200_000, 16, 8, "full", "8x"),
-        (100_000, 32, 16, "full", "5x"),
-        (20_000, 128, 8, "full", "2.3x"),
+        (1_000_003, 2, 4, "full", "20x"),
+        (1_000_003, 3, 5, "full", "20x"),
+        (200_003, 16, 8, "full", "8x"),
+        (200_003, 17, 7, "full", "8x"),
+        (100_003, 31, 15, "full", "5x"),
+        (100_003, 33, 15, "full", "5x"),
+        (20_003, 127, 7, "full", "3x"),
         (200_000, 32, 16, "tied", "4x"),
         (200_000, 32, 16, "diag", "4x"),
         (200_000, 32, 16, "spherical", "4x"),
@@ -110,6 +117,21 @@ def iterations():
     row(measure, ours, 20_000 * 8 * 128 * 129 / peak, "BLAS")
 
 
+def variational():
+    for n, d, k in [(1_000_003, 3, 5), (200_003, 17, 10)]:
+        mixture, X = problem(n, d, k)
+        peer = BayesianGaussianMixture(n_components=k, init_params="random", max_iter=1).fit(X)
+        theirs = seconds(lambda X=X, peer=peer: peer._m_step(X, peer._e_step(X)[1]))
+        ours = our_iteration(mixture, X, method="variational")
+        row(f"Variational iteration, {n:,} × {d}, K = {k}", ours, theirs, "scikit-learn", "4x")
+    _, X = problem(50_000, 9, 5, separation=8)
+    ours, theirs = (
+        seconds(lambda kind=kind: kind(n_components=10).fit(X))
+        for kind in (gmm.sklearn.BayesianGaussianMixture, BayesianGaussianMixture)
+    )
+    row("Default variational fit, 50,000 × 9, K ≤ 10", ours, theirs, "scikit-learn", "4x")
+
+
 def scoring():
     mixture, X = problem(100_000, 16, 8)
     session = onnx_session(mixture.weights, mixture.means, mixture.covariances)
@@ -146,11 +168,17 @@ def selection():
         "scikit-learn, K ≤ 12",
         "1x",
     )
-    for n, d, k in [(300, 2, 2), (20_000, 128, 8), (50_000, 8, 256)]:
+
+
+def default_fits():
+    for n, d, k, target in [(300, 2, 2, ""), (20_000, 128, 8, "2x"), (50_000, 8, 256, "2x")]:
         _, X = problem(n, d, k, separation=12)
-        ours = seconds(lambda X=X, k=k: gmm.fit(X, n_components=k))
-        theirs = seconds(lambda X=X, k=k: GaussianMixture(k).fit(X))
-        row(f"Default fit, {n:,} × {d}, K = {k}", ours, theirs, "scikit-learn, one start", "1x")
+        fits, peer = [], GaussianMixture(k)
+        ours = seconds(lambda X=X, k=k, fits=fits: fits.append(gmm.fit(X, n_components=k)))
+        theirs = seconds(lambda X=X, peer=peer: peer.fit(X))
+        lead = fits[0].log_likelihood / n - peer.score(X)
+        measure = f"Default fit, {n:,} × {d}, K = {k}; {lead:+.2g} nats a row"
+        row(measure, ours, theirs, "scikit-learn, one start", target)
 
 
 def detection():
@@ -183,8 +211,10 @@ def main():
     gmm.set_threads(1)
     header()
     with threadpool_limits(1):
-        for part in (iterations, scoring, two_threads, selection, detection):
-            part()
+        parts = (iterations, variational, scoring, two_threads, selection, default_fits, detection)
+        for part in parts:
+            if part.__name__ in sys.argv or len(sys.argv) == 1:
+                part()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
-"""How often, and how fast, default fits are right, on fresh planted mixtures."""
+"""How often, and how fast, default fits are right, on fresh planted mixtures.
 
+Arguments name the parts to run, such as `optima`; without any, all run.
+"""
+
+import sys
 import time
 import tracemalloc
 import warnings
@@ -113,7 +117,8 @@ def main():
     header()
     with threadpool_limits(1):
         for part in (optima, acceleration, large, training):
-            part()
+            if part.__name__ in sys.argv or len(sys.argv) == 1:
+                part()
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def work_per_row(k: int, d: int, diagonal: bool) -> int:
 
 
 def block_size(work: int) -> int:
-    """Rows a block, given the `work` a row. The thread count has no say, so it cannot change a sum."""
+    """Rows a block, for `work` a row. The thread count has no say, so it cannot change a sum."""
     return TILE * max(4, _BLOCK_WORK // (work * TILE))
 
 

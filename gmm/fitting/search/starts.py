@@ -51,7 +51,7 @@ def _agglomerated(points: Floats, k: int) -> Floats:
 
     That is Ward's method: model-based agglomeration (Banfield and Raftery 1993) under EII.
     """
-    if k == 1:
+    if min(k, len(points)) == 1:
         return points[:1]
     tree = scipy.cluster.hierarchy.ward(points)
     labels = scipy.cluster.hierarchy.fcluster(tree, k, "maxclust")

@@ -86,7 +86,7 @@ def test_dataframes_are_matched_by_name(structure, frame):
     mixture = gmm.fit(frame({"width": width, "height": height}), covariance_type=structure).mixture
     shuffled = frame({"note": ["a"] * 400, "Height ": height, "width": width})
     assert_array_equal(mixture.score(shuffled)[0], mixture.score(two_blobs() * [1, 5])[0])
-    with pytest.raises(gmm.DataError, match="'height' is absent; .*'heigth'"):
+    with pytest.raises(gmm.DataError, match=r"'height' is absent; .*'heigth'"):
         mixture.score(frame({"width": width, "heigth": height}))
 
 

@@ -16,9 +16,10 @@ def three_blobs(seed):
 @pytest.mark.parametrize("sizes", ["auto", [1, 2, 3, 5]])
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_every_criterion_finds_three_blobs(criterion, sizes):
+    options = {"n_components": sizes, "criterion": criterion}
     chosen = [
-        gmm.fit(three_blobs(seed), n_components=sizes, criterion=criterion).mixture.n_components
-        for seed in range(3)
+        gmm.fit(three_blobs(seed), covariance_type=structure, **options).mixture.n_components
+        for seed, structure in enumerate([None, "full", "full"])
     ]
     assert min(chosen) == 3
     assert criterion == "aic" or max(chosen) == 3  # AIC is not consistent
