@@ -1,21 +1,21 @@
 """Choose a start on a sample of the rows, then run EM on all of them."""
 
-import importlib
+import functools
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from gmm.data.columns import Columns
 from gmm.data.rows import Partitioned, Rows
-from gmm.data.units import count_distinct, independent_units, shuffled, worth
+from gmm.data.units import count_distinct, shuffled
 from gmm.errors import DataError, OptionError
 from gmm.fitting import em
 from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, no_progress
 from gmm.fitting.regularization import Regularizer
-from gmm.fitting.result import Fit as Fit
+from gmm.fitting.result import Fit
 from gmm.fitting.search import degeneracies, starts
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection import criteria
@@ -29,6 +29,7 @@ from gmm.options import FitOptions, Prior, Start, StartMethod
 
 _FEW_ROWS = 2000  # below this, optima abound and a nat matters
 _ROWS_A_PARAMETER = 3  # with fewer for one full component, BIC overlooks even distant clusters
+_MANY_ROWS = 30_000  # however many the columns, comparing structures would then be a long wait
 _MANY_PARAMETERS = 4096  # among more, some always crawl on, for gains that mean nothing
 _CHEAP_PASS = 2**23  # rows × columns², up to which a search can afford many starts
 
@@ -55,7 +56,6 @@ class Policy:
     doubt: float = 0  # see `Criterion`
     tolerance: float = Regularizer.tolerance
     least_share: float = Regularizer.least_share
-    count_units: bool = False  # whether copies of a row, and a group's rows, are one observation
     thorough: bool = False  # whether the likeliest clusters are worth a wider search
 
 
@@ -78,7 +78,7 @@ class Fitter:
         self.sample = shuffled(sample, self.columns, self.rng)
         self._variational = options.method == "variational"
         d = len(self.columns.numeric)
-        enough = _FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2
+        enough = min(_FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2, _MANY_ROWS)
         self._few_rows = policy.thorough and len(self.sample) < enough
         fixed = {}
         if isinstance(options.init, Start):
@@ -96,13 +96,8 @@ class Fitter:
         self.stage, self._moves = "search", itertools.count(1)
         named = isinstance(options.init, str) and options.init != "auto"
         self._method = cast(StartMethod, options.init) if named else None
-        self._in_units = unit_weight is not None or policy.count_units
+        self._in_units = unit_weight is not None
         self._row_weight = unit_weight or 1.0
-        if policy.count_units:
-            by_weights = worth(np.arange(len(self.sample)), self.sample.frequencies)
-            n_units = min(by_weights, independent_units(self.sample, self.columns).max() + 1)
-            if self.sample.size[1] > 1.2 * n_units:  # a few equal rows are chance
-                self._row_weight = self.sample.size[1] / n_units
 
     @classmethod
     def of(cls, data: Partitioned, options: FitOptions, progress: Progress | None) -> "Fitter":
@@ -141,10 +136,9 @@ class Fitter:
             search, k, candidates = self.searcher(rows, kinds[0]), sizes[0], list[Candidate]()
             states = []
         else:
-            found, candidates = self._select(self._criterion(rows, sizes, kinds), sizes, kinds)
+            found, candidates = self._select(rows, sizes, kinds)
             search, k = self.searcher(rows, found.structure), found.n_components
-            state = search.final.entered(found)
-            states = [state if search.thorough or self._method else search.improved(state, 0.4)]
+            states = [search.final.entered(found)]
         while len(states) < options.n_init:
             states.append(search.polished(search.best(search.single(), k, patience=3)))
         best = max(states, key=search.merit)
@@ -153,21 +147,20 @@ class Fitter:
         # A Dirichlet process expects its weights to fall.
         return best.mixture.heaviest_first(), candidates
 
-    def _criterion(
+    def _select(
         self, rows: Rows, sizes: list[int] | int, kinds: list[Structure]
-    ) -> criteria.Criterion:
+    ) -> tuple[Mixture, list[Candidate]]:
+        doubt = self.policy.doubt if isinstance(sizes, int) else 0
+        criterion = criteria.Criterion(self.options.criterion, rows, self.columns, doubt)
         # The bound prices every structure as a full one, so it cannot choose among them.
         if self._variational and len(kinds) == 1:
-            return criteria.EvidenceBound(rows, self.columns, lambda s: self._bound(s, kinds[0]))
-        doubt = self.policy.doubt if isinstance(sizes, int) else 0
-        return criteria.Criterion(self.options.criterion, rows, self.columns, doubt)
-
-    def _select(
-        self, criterion: criteria.Criterion, sizes: list[int] | int, kinds: list[Structure]
-    ) -> tuple[Mixture, list[Candidate]]:
-        searches = [self.searcher(rows, kinds[0]) for rows in criterion.training]
+            bound = functools.partial(self._bound, structure=kinds[0])
+            criterion = criteria.EvidenceBound(rows, self.columns, bound)
+        searches = [self.searcher(part, kinds[0]) for part in criterion.training]
         table = SizeSearch(criterion, searches, kinds)
-        return table.up_to(sizes) if isinstance(sizes, int) else table.among(sizes)
+        if isinstance(sizes, list):
+            return table.among(sizes)
+        return table.up_to(sizes, careful=self.policy.thorough)
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
         """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
@@ -176,22 +169,13 @@ class Fitter:
             start = self._given(init)
         else:
             search = self.searcher(rows[: 1024 * k], structure)
-            start = search.moved(search.single(), min(k, self.count_distinct(search.rows))).mixture
+            k = min(k, count_distinct(search.rows, self.columns))
+            start = search.moved(search.single(), k).mixture
         return self._search(rows, structure).entered(start, steps=50, tol=5e-4).mixture
-
-    def survey(self, rows: Rows, most: int) -> Mixture:
-        """A quick look at the main clusters in some of the sample, whatever the options ask for."""
-        rows = self.counted(rows)
-        criterion = criteria.Criterion("bic", rows, self.columns)
-        most = max(1, min(most, self.count_distinct(rows), int(rows.size[1] / 5)))
-        return self._select(criterion, most, [structures.structure("full")])[0]
 
     def counted(self, rows: Rows) -> Rows:
         """Rows of the sample, weighted so that one observation weighs 1."""
         return rows if self._row_weight == 1 else rows.weighted(rows.frequencies / self._row_weight)
-
-    def count_distinct(self, rows: Rows) -> int:
-        return count_distinct(rows, self.columns)
 
     def searcher(self, rows: Rows, structure: Structure) -> Search:
         search = self._search(self.columns.dequantized(rows, self.rng), structure, floored=False)
@@ -270,7 +254,7 @@ class Fitter:
 
     def _sizes(self) -> list[int] | int:
         """The numbers of components to try, or the most that an open search may reach."""
-        wanted, distinct = self.options.n_components, self.count_distinct(self.sample)
+        wanted, distinct = self.options.n_components, count_distinct(self.sample, self.columns)
         if wanted == "auto":
             room = int(self.sample.size[1] / self._row_weight / 5)
             return max(1, min(self.policy.most_components, distinct, room))
@@ -305,10 +289,3 @@ class Fitter:
             )
         except OptionError as error:
             raise OptionError(f"init: {error}") from None
-
-
-def __getattr__(name: str) -> Any:
-    """`fit` has moved to `gmm.fitting.interface`."""
-    if name != "fit":
-        raise AttributeError(name)
-    return importlib.import_module("gmm.fitting.interface").fit

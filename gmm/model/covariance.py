@@ -1,20 +1,11 @@
 """Arithmetic on covariances as *blocks*: (K or 1, d, d) matrices, or (K or 1, d) diagonals."""
 
-from typing import Any
-
 import numpy as np
 import scipy
 
 from gmm.arrays import Floats
 from gmm.errors import OptionError
 from gmm.kernels import linalg
-
-
-def structure(name: str) -> Any:
-    """Moved to `gmm.model.structures`."""
-    import importlib
-
-    return importlib.import_module("gmm.model.structures").structure(name)
 
 
 def variances(blocks: Floats) -> Floats:

@@ -2,5 +2,6 @@
 
 from gmm.sklearn.bayesian import BayesianGaussianMixture
 from gmm.sklearn.mixture import GaussianMixture
+from gmm.sklearn.outliers import OutlierDetector
 
-__all__ = ["BayesianGaussianMixture", "GaussianMixture"]
+__all__ = ["BayesianGaussianMixture", "GaussianMixture", "OutlierDetector"]

@@ -118,7 +118,7 @@ class Search:
         """The best of a short race between starts of one kind; one alone may sit on a saddle."""
         states = []
         for _ in range(race):
-            labels = starts.partition(method, self._points, self.rows.frequencies, k, self.rng)
+            labels = starts.partition(method, self.points, self.rows.frequencies, k, self.rng)
             states.append(self.settle(self._parted(self.rows, labels, k), steps))
         return max(states, key=self.merit)
 
@@ -226,7 +226,7 @@ class Search:
         return self.regularizer.objective(statistics, self.structure)
 
     @functools.cached_property
-    def _points(self) -> Floats:
+    def points(self) -> Floats:
         return self.regularizer.columns.embed(self.rows.values)
 
     def _parted(
@@ -245,7 +245,7 @@ class Search:
     def _splits(self, state: State) -> list[Split]:
         mixture, statistics = state.mixture, state.statistics
         _, shares, n_missing = mixture.evaluate(self.rows.values)
-        points = self._points
+        points = self.points
         if n_missing:  # a fixed filling would look like a cluster
             filled, deviations = mixture.impute(self.rows.values)
             noise = np.nan_to_num(deviations) * self.rng.standard_normal(filled.shape)

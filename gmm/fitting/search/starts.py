@@ -10,6 +10,7 @@ from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
 _LLOYD_STEPS = 30
+_LEAP = 1.5  # in Ward's distance from one merge to the next; noise seldom gives as much
 _TREE_ROWS = 512  # agglomeration takes time in the square of this
 
 
@@ -44,6 +45,14 @@ def partition(
         largest = np.flatnonzero(labels == np.bincount(labels).argmax())
         labels[largest[np.argsort(points[largest, 0])[: len(largest) // 2]]] = empty
     return labels
+
+
+def evident_size(points: Floats, most: int) -> int:
+    """The most clusters, up to `most`, whose further merging costs suddenly more; or else 1."""
+    if len(points) < 3:
+        return 1
+    costs = scipy.cluster.hierarchy.ward(points[:_TREE_ROWS])[::-1, 2][:most]
+    return int(np.flatnonzero(costs[:-1] > _LEAP * costs[1:]).max(initial=-1)) + 2
 
 
 def _agglomerated(points: Floats, k: int) -> Floats:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gmm.fitting.em import State
+from gmm.fitting.search import starts
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection.criteria import Criterion, Rating
 from gmm.model.mixture import Mixture
@@ -71,7 +72,7 @@ class SizeSearch:
         self._refine(sizes)
         return self._outcome()
 
-    def up_to(self, most: int) -> tuple[Mixture, list[Candidate]]:
+    def up_to(self, most: int, careful: bool) -> tuple[Mixture, list[Candidate]]:
         """Climb in strides until that stops paying, then descend past the best one at a time."""
         self._share(1, self._single)
         k, climbed = 1, [1]
@@ -80,12 +81,30 @@ class SizeSearch:
             self._step(climbed[-1], k)
             climbed.append(k)
         above = climbed[min(climbed.index(self._leader.k) + 1, len(climbed) - 1)]
+        self._descend(above)
+        if careful and self._free:
+            self._double_check(most)
+        self._refine(range(1, most + 1))
+        return self._outcome()
+
+    def _descend(self, above: int) -> None:
         k = above - 1
         while k > 1 and k >= self._leader.k - 1:
             self._step(above, k)
             above, k = k, k - 1 - k // 24
-        self._refine(range(1, most + 1))
-        return self._outcome()
+
+    def _double_check(self, most: int) -> None:
+        """Look for a size that the climb stopped short of, and for components to spare."""
+        # Clusters in a lattice pay only once nearly all are found.
+        k = starts.evident_size(self._searches[self._widest][0].points, most)
+        if k not in (1, self._leader.k):
+            cell = _Cell(self._widest, k)
+            self._improve(cell, lambda s, _: s.started("agglomerative", k, race=1), self._leader)
+        while not self._thorough and (cell := self._next([self._leader], self._searched, 1)):
+            before = self._loss(cell)
+            self._enter(cell, lambda s, state: s.improved(state, 0.4), self._table[cell].states)
+            if self._loss(cell) < before - self._criterion.nat:
+                self._descend(cell.k)
 
     def _step(self, start: int, k: int) -> None:
         """Go from one size to another, under the structure that leads and under the widest."""

@@ -23,6 +23,13 @@ def test_distant_clusters_in_many_columns(n, d, k):
     assert fit.mixture.covariances.shape == (k, d, d)
 
 
+@pytest.mark.parametrize(("side", "d", "each"), [(3, 2, 15), (3, 3, 12), (20, 1, 20), (6, 2, 100)])
+def test_a_lattice_is_found_beyond_a_dip_in_the_criterion(side, d, each):
+    centres = 6 * np.indices([side] * d).reshape(d, -1).T
+    rows = np.random.default_rng(0).normal(centres.repeat(each, axis=0))
+    assert gmm.fit(rows).mixture.n_components == side**d
+
+
 def test_the_default_compares_structures_only_if_rows_are_few_and_nothing_is_given():
     assert gmm.fit(faithful()).mixture.covariance_type == "EEE"
     for fit in (gmm.fit(faithful(), n_components=[2, 3]), gmm.fit(two_blobs(2000))):
