@@ -85,7 +85,7 @@ def sweep(matrices: Floats, axes: Floats, costs: Floats) -> bool:
 
 @entry(floats(3), floats(2), floats(2))
 def turn(matrices: Floats, axes: Floats, costs: Floats) -> None:
-    """One `sweep` towards common principal axes, after Flury and Gautschi (1986)."""
+    """One `sweep` towards common principal axes, as in the Flury-Gautschi algorithm."""
     sweep(matrices, axes, costs)
 
 

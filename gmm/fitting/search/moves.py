@@ -161,7 +161,7 @@ class Search:
         return int((costs < _OPTIMISM * gains[: len(costs)]).sum())
 
     def polished(self, state: State) -> State:
-        """If thorough, try the optima close by, through a few steps on reweighted rows (Wood 2001).
+        """If thorough, try the optima close by, by bootstrap restarts: steps on reweighted rows.
 
         With few rows a column, each row holds its component to itself, so that nearly every way to
         assign the doubtful ones is an optimum.

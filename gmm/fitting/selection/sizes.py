@@ -98,8 +98,8 @@ class SizeSearch:
         # Clusters in a lattice pay only once nearly all are found.
         k = starts.evident_size(self._searches[self._widest][0].points, most)
         if k not in (1, self._leader.k):
-            cell = _Cell(self._widest, k)
-            self._improve(cell, lambda s, _: s.started("agglomerative", k, race=1), self._leader)
+            far = _Cell(self._widest, k)
+            self._improve(far, lambda s, _: s.started("agglomerative", k, race=1), self._leader)
         while not self._thorough and (cell := self._next([self._leader], self._searched, 1)):
             before = self._loss(cell)
             self._enter(cell, lambda s, state: s.improved(state, 0.4), self._table[cell].states)
