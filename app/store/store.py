@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 MANIFEST_HISTORY = 1000
 ORPHAN_SECONDS = 30  # without a sign of their writer, whose every step has a shorter deadline
+_UPLOAD_SECONDS = 3600  # for which a file that has not appeared may still do so
 
 
 class Store:
@@ -67,9 +68,9 @@ class Store:
         with self.catalogue.edit(name) as edit:
             yield edit
         try:
-            self._mirror(edit.model)
-            for file in edit.deleted:
+            for file in edit.deleted:  # first, as the disk may be full
                 self._discard(file)
+            self._mirror(edit.model)
         except UnavailableError:  # the change itself stands
             logger.warning("the model's files lag behind", extra={"model": name}, exc_info=True)
 
@@ -80,10 +81,9 @@ class Store:
             by_model.setdefault(file.name, []).append(file)
         for name, files in by_model.items():
             times = self.model_files.versions(name)
-            written = [times[file.version] for file in files if file.version in times]
-            unwritten = [file.since for file in files if file.version not in times]
-            if max(written + unwritten) < time.time() - ORPHAN_SECONDS:
-                for file in files:
+            quiet = time.time() - max(times.get(file.version, file.since) for file in files)
+            for file in files:
+                if quiet > (ORPHAN_SECONDS if file.version in times else _UPLOAD_SECONDS):
                     self._discard(file)
 
     def manifest(self, model: Model) -> Manifest:

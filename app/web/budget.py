@@ -43,7 +43,8 @@ class Abandoned(BaseException):
 class Budget:
     def __init__(self, settings: Settings) -> None:
         capacity = settings.request_memory_bytes
-        self.body_bytes = min(settings.max_buffered_bytes, capacity // 4)
+        self._largest_body = capacity // 4
+        self._body_bytes = min(settings.max_buffered_bytes, self._largest_body)
         self.medium = Allowance(capacity // 8 // _MEDIUM_THREADS, 1.0)
         self.large = Allowance(capacity * 5 // 8, settings.max_batch_seconds)
         self.medium_pool, self.large_pool = FairPool(_MEDIUM_THREADS), FairPool(1)
@@ -61,9 +62,14 @@ class Budget:
         self.take(-nbytes, anyway=True)
 
     def take_for_body(self, nbytes: int, held: int, declared: int) -> bool:
-        """Make room for more of a body, unless its whole cannot fit. One that is alone does."""
-        others = self._bodies - held
-        fits = not others or others + max(declared, held + nbytes) <= self.body_bytes
+        """Make room for more of a body, unless its whole would not fit beside the others."""
+        others, whole = self._bodies - held, max(declared, held + nbytes)
+        if whole > self._largest_body:
+            raise TooLargeError(
+                f"The body is larger than the {self._largest_body // MIB:,} MiB of memory "
+                "that one may take (GMM_MEMORY_BYTES). Split the batch."
+            )
+        fits = not others or others + whole <= self._body_bytes
         if taken := fits and self.take(nbytes):
             self._bodies += nbytes
         return taken

@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from app.costs import spend
-from app.errors import BusyError
+from app.errors import BusyError, TooLargeError
 from app.settings import MIB, Settings
 from app.web.budget import Budget, Outgrown, Task
 from app.web.fair_pool import MAX_WAITING, FairPool
@@ -108,3 +108,8 @@ def test_work_grows_in_place_only_while_no_other_is_large():
     with budget.large_pool.turns, pytest.raises(Outgrown):
         run()
     assert budget.free == free
+
+
+def test_a_body_that_could_never_fit_is_not_asked_to_try_again():
+    with pytest.raises(TooLargeError, match="GMM_MEMORY_BYTES"):
+        Budget(Settings(memory_bytes=1024 * MIB)).take_for_body(MIB, 0, declared=200 * MIB)
