@@ -16,7 +16,7 @@ from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, no_progress
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.result import Fit
-from gmm.fitting.search import degeneracies, starts
+from gmm.fitting.search import degeneracies, starts, strategy
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection import criteria
 from gmm.fitting.selection.sizes import Candidate, SizeSearch
@@ -53,7 +53,7 @@ class Policy:
     """How "auto" options are resolved."""
 
     most_components: int = 64
-    doubt: float = 0  # see `Criterion`
+    search_penalty: float = 0  # see `Criterion`
     tolerance: float = Regularizer.tolerance
     least_share: float = Regularizer.least_share
     thorough: bool = False  # whether the likeliest clusters are worth a wider search
@@ -140,7 +140,8 @@ class Fitter:
             search, k = self.searcher(rows, found.structure), found.n_components
             states = [search.final.entered(found)]
         while len(states) < options.n_init:
-            states.append(search.polished(search.best(search.single(), k, patience=3)))
+            state = strategy.best(search, search.single(), k, patience=3)
+            states.append(strategy.polished(search, state))
         best = max(states, key=search.merit)
         if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
             best = search.resumed(best, steps=100, tol=1e-6)
@@ -150,8 +151,8 @@ class Fitter:
     def _select(
         self, rows: Rows, sizes: list[int] | int, kinds: list[Structure]
     ) -> tuple[Mixture, list[Candidate]]:
-        doubt = self.policy.doubt if isinstance(sizes, int) else 0
-        criterion = criteria.Criterion(self.options.criterion, rows, self.columns, doubt)
+        penalty = self.policy.search_penalty if isinstance(sizes, int) else 0
+        criterion = criteria.Criterion(self.options.criterion, rows, self.columns, penalty)
         # The bound prices every structure as a full one, so it cannot choose among them.
         if self._variational and len(kinds) == 1:
             bound = functools.partial(self._bound, structure=kinds[0])

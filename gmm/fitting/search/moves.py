@@ -1,8 +1,8 @@
-"""Find a good start for EM by splitting and merging components on a sample of the rows."""
+"""The moves of a search on a sample of the rows: starts, splits, merges and short runs of EM."""
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,23 +21,8 @@ from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
 _ROWS_A_SPLIT = 2048
-_SHAKES = 12  # reweightings of a small table; three suffice if each leads back to one optimum
 _OPTIMISM = 4  # how many times its first estimate a split may gain once its neighbours adapt
 _COSTLY_PASS = 2**28  # multiply-adds, from which each round of a search takes seconds
-_AGREEING = 4  # starts that reach the same best optimum, after which more are seldom of use
-_SAME = 0.3  # nats within which two short runs have reached one optimum
-# Each kind of start, and the structure under which it first settles, if not the search's own:
-# a stiffer one has fewer optima, and a looser one gets past those of a stiff one.
-_STARTS: list[tuple[StartMethod, str | None]] = [
-    ("agglomerative", None),
-    ("kmeans", "diag"),
-    ("k-means++", None),
-    ("random", None),
-    ("kmeans", "tied"),
-    ("random_from_data", None),
-    ("k-means++", None),
-    ("kmeans", "full"),
-]
 
 Split = tuple[float, Statistics]  # its gain, and the two halves
 
@@ -68,28 +53,6 @@ class Search:
 
     def under(self, structure: Structure) -> "Search":
         return self if structure is self.structure else replace(self, structure=structure)
-
-    def best(self, near: State, k: int, patience: float = 2) -> State:
-        """The best mixture of k components that can be found, given a good one of any size."""
-        if self.method or k == 1:
-            return self.moved(near, k)
-        states = [] if self.thorough else [self.resumed(self.started("kmeans", k, race=2, steps=0))]
-        if not (states and self._costly(k) and k > 2 * near.mixture.n_components):
-            states.append(self.moved(near, k))
-        for other in self._other_starts(k) if self.thorough else ():
-            states.append(other)
-            top = max(map(self.merit, states))
-            if sum(self.merit(state) > top - _SAME for state in states) >= _AGREEING:
-                patience = 1
-                break
-        return self.improved(max(states, key=self.merit), patience)
-
-    def _other_starts(self, k: int) -> Iterator[State]:
-        for method, via in _STARTS:
-            if via:
-                yield self.adopted(self.under(STRUCTURES[via]).started(method, k, race=1), 20)
-            else:
-                yield self.started(method, k, race=1, steps=20)
 
     def moved(self, state: State, k: int) -> State:
         """A quick way from one size to another."""
@@ -137,7 +100,7 @@ class Search:
         """
         k, rounds = state.mixture.n_components, 0
         worthwhile = 1 + 2e-4 * self.rows.size[1]
-        if self._costly(k):  # stop at the first round that gains little
+        if self.costly(k):  # stop at the first round that gains little
             worthwhile, patience = 10 * worthwhile, min(patience, 0.4)
         while k > 1 and patience > 0:
             splits = self._splits(state)
@@ -160,28 +123,6 @@ class Search:
         costs = np.array([cost - chance for cost, _, _ in self._merges(state)[:k]])
         return int((costs < _OPTIMISM * gains[: len(costs)]).sum())
 
-    def polished(self, state: State) -> State:
-        """If thorough, try the optima close by, by bootstrap restarts: steps on reweighted rows.
-
-        With few rows a column, each row holds its component to itself, so that nearly every way to
-        assign the doubtful ones is an optimum.
-        """
-        if not self.thorough:
-            return state
-        final, patience = self.final, float(_SHAKES)
-        state = final.entered(state.mixture)
-        objective = final._objective(state.statistics)
-        while state.mixture.n_components > 1 and patience > 0:
-            shaken = final.rows.weighted(self.rng.exponential(final.rows.frequencies))
-            mixture = state.mixture
-            for _ in range(2):
-                mixture = objective.maximize(shaken.statistics(mixture), mixture)
-            rival = final.entered(mixture)
-            gain = self.merit(rival) - self.merit(state)
-            state = rival if gain > 0 else state
-            patience -= _SHAKES / 3 if abs(gain) < _SAME / 10 else 1
-        return state
-
     def entered(self, mixture: Mixture, steps: int = 20, tol: float = 3e-4) -> State:
         """A short run of EM from a mixture that was fitted to other rows."""
         return self.settle(self.rows.statistics(mixture), steps, tol, mixture)
@@ -195,9 +136,9 @@ class Search:
     ) -> State:
         """A short run of EM, from the M-step on `statistics`."""
         tol *= min(1, self.rows.size[1] / 2000)  # with few rows, choices turn on a nat or two
-        objective = self._objective(statistics)
+        objective = self.objective(statistics)
         state = State.at(objective.maximize(statistics, current), self.rows, objective)
-        if self._costly(state.mixture.n_components):  # gains go by the parameters, even from noise
+        if self.costly(state.mixture.n_components):  # gains go by the parameters, even from noise
             tol *= max(1, 10 * state.mixture.n_parameters / self.rows.size[1])
         run = iterate(state, self.rows, objective, accelerate=True)
         for _ in range(steps):
@@ -210,7 +151,7 @@ class Search:
     def merit(self, state: State) -> float:
         return state.statistics.log_likelihood - float(self._handicaps(state.statistics).sum())
 
-    def _costly(self, k: int) -> bool:
+    def costly(self, k: int) -> bool:
         d = len(self.regularizer.columns.numeric)
         return len(self.rows) * threads.work_per_row(k, d, self.structure.diagonal) > _COSTLY_PASS
 
@@ -222,7 +163,7 @@ class Search:
         average = self.rows.size[1] / k
         return min(d + 1.5 + min(6, average / 20), 0.8 * average)
 
-    def _objective(self, statistics: Statistics) -> Objective:
+    def objective(self, statistics: Statistics) -> Objective:
         return self.regularizer.objective(statistics, self.structure)
 
     @functools.cached_property
@@ -252,7 +193,7 @@ class Search:
             points = self.regularizer.columns.embed(filled + noise)
         # Drawing each row's component, unlike taking the likeliest, leaves a Gaussian Gaussian.
         owners = (shares.cumsum(axis=1)[:, :-1] < self.rng.random((len(shares), 1))).sum(axis=1)
-        objective = self._objective(statistics)
+        objective = self.objective(statistics)
         within = np.sqrt(mixture.weights @ mixture.variances / self.regularizer.columns.variances)
         points = points / np.concatenate([within, np.ones(points.shape[1] - len(within))])
         members = [np.flatnonzero(owners == k)[:_ROWS_A_SPLIT] for k in range(mixture.n_components)]

@@ -40,10 +40,10 @@ class Criterion:
     """Says which rows to fit (`training`), then rates one mixture from each of those sets."""
 
     def __init__(
-        self, name: options.Criterion, rows: Rows, columns: Columns, doubt: float = 0
+        self, name: options.Criterion, rows: Rows, columns: Columns, search_penalty: float = 0
     ) -> None:
-        """`doubt` × log n is added to AIC for each component: the price of searching for it."""
-        self.name, self._rows, self._columns, self._doubt = name, rows, columns, doubt
+        """`search_penalty` × log n is added to AIC for each component that had to be found."""
+        self.name, self._rows, self._columns, self._search_penalty = name, rows, columns, search_penalty
         self.training, self._held_out = [rows], []
         if name in ("heldout", "js"):
             n_folds = 2 if name == "js" else 4
@@ -75,7 +75,7 @@ class Criterion:
         total, size = float(log_density @ rows.frequencies), mixture.n_parameters
         value = aic(total, size) if self.name == "aic" else bic(total, size, rows.size[1])
         if self.name == "aic":
-            value += self._doubt * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
+            value += self._search_penalty * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
         return Rating(value, value)
 
     def choose(self, ratings: Sequence[Rating]) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gmm.fitting.em import State
-from gmm.fitting.search import starts
+from gmm.fitting.search import starts, strategy
 from gmm.fitting.search.moves import Search
 from gmm.fitting.selection.criteria import Criterion, Rating
 from gmm.model.mixture import Mixture
@@ -65,7 +65,7 @@ class SizeSearch:
         states = self._single
         for k in sorted(sizes):
             cell = _Cell(self._widest, k)
-            self._enter(cell, functools.partial(Search.best, k=k), states)
+            self._enter(cell, functools.partial(strategy.best, k=k), states)
             self._searched.add(cell)
             self._spread(k)
             states = self._table[cell].states
@@ -144,11 +144,11 @@ class SizeSearch:
                     move = functools.partial(Search.moved, k=size)
                     self._improve(cell._replace(k=size), move, cell)
             elif cell := self._next(self._finalists, self._searched, reaches=1):
-                self._improve(cell, functools.partial(Search.best, k=cell.k), cell)
+                self._improve(cell, functools.partial(strategy.best, k=cell.k), cell)
             else:
                 break
         for cell in self._within_reach(self._finalists, 1) if self._thorough else ():
-            self._enter(cell, Search.polished, self._table[cell].states)
+            self._enter(cell, strategy.polished, self._table[cell].states)
 
     @property
     def _finalists(self) -> list[_Cell]:
