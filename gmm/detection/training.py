@@ -35,7 +35,7 @@ _WILD_SHARE, _WILD_DISTANCE = 0.016, 50
 _FEWEST_OWN_ROWS = 100  # of entities with a baseline, to calibrate on those alone
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
 # real data is no mixture, AIC's finer detail where that is more than chance.
-POLICY = Policy(most_components=32, doubt=4.5, tolerance=0.001, least_share=1e-6)
+POLICY = Policy(most_components=32, search_penalty=4.5, tolerance=0.001, least_share=1e-6)
 
 
 @dataclass(frozen=True)

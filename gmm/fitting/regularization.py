@@ -106,5 +106,5 @@ class Regularizer:
             scatter_rows=objective.scatter_rows + freedom + (1 if diagonal else d) + 2,
             mean=mean,
             mean_rows=prior.mean_precision,
-            weight_rows=(prior.weight_concentration or 1) - 1,
+            weight_rows=max((prior.weight_concentration or 1) - 1, 0),  # else there is no mode
         )

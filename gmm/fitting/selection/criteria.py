@@ -43,7 +43,12 @@ class Criterion:
         self, name: options.Criterion, rows: Rows, columns: Columns, search_penalty: float = 0
     ) -> None:
         """`search_penalty` × log n is added to AIC for each component that had to be found."""
-        self.name, self._rows, self._columns, self._search_penalty = name, rows, columns, search_penalty
+        self.name, self._rows, self._columns, self._search_penalty = (
+            name,
+            rows,
+            columns,
+            search_penalty,
+        )
         self.training, self._held_out = [rows], []
         if name in ("heldout", "js"):
             n_folds = 2 if name == "js" else 4
@@ -75,7 +80,9 @@ class Criterion:
         total, size = float(log_density @ rows.frequencies), mixture.n_parameters
         value = aic(total, size) if self.name == "aic" else bic(total, size, rows.size[1])
         if self.name == "aic":
-            value += self._search_penalty * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
+            value += (
+                self._search_penalty * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
+            )
         return Rating(value, value)
 
     def choose(self, ratings: Sequence[Rating]) -> int:
