@@ -146,6 +146,8 @@ class JsonTable(ScannedTable):
         limits.check_shape(n, 0)
         table.keep(slice(n))
         table.flat, table.bare = not opener, opener != b"{"
+        if table.flat and np.isin(array[table.spans[:, 0, 0]], tuple(b"[{")).any():
+            return None
         if not table.bare:
             names = cls.decode(b"[%s]" % b",".join(data[a:b] for a, b in keys[:width].tolist()))
             if type(names) is not list or len({x for x in names if type(x) is str}) != width:
@@ -166,9 +168,9 @@ class ListTable(Table):
             self.lines, broken = rows.lines, {**rows.faults}
             self.skipped = listed((line, "blank line") for line in rows.blanks)
         spend(200 * len(rows), 4e-7 * len(rows))
-        first: Any = next((row for at, row in enumerate(rows) if at not in broken), [])
-        if type(first) not in (list, dict):
-            rows = [rows] if one_row else [[cell] for cell in rows]
+        first: Any = next((row for row in rows if type(row) in (list, dict)), None)
+        if first is None:
+            rows = [rows] if one_row and self.lines is None else [[cell] for cell in rows]
             first = rows[0]
         self.bare, width = type(first) is list, len(expected or first) or 1
         for at, row in enumerate(rows):

@@ -95,7 +95,7 @@ def to_number(cell: Any, decimal: str | None = None) -> float:
     """
     if isinstance(cell, str):
         number = _read_number(cell, decimal)
-    elif isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
+    elif isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, bool):
         number = math.inf if isinstance(cell, int) and cell.bit_length() > 1023 else float(cell)
     elif is_null(cell):
         return math.nan

@@ -37,12 +37,14 @@ def to_column(name: str, series: Any) -> Column:
     categorical = type_name.startswith(("categor", "enum", "dictionary"))
     if type_name.startswith("period"):
         series = series.dt.to_timestamp()
-    elif categorical or type_name.startswith(("str", "large_string")):
+    elif categorical or type_name.partition("[")[0] in ("str", "string", "large_string"):
         texts = _from_objects(series.to_list()) if len(series) <= FEW_ROWS else _texts(series)
         return Column(name, texts, categorical=categorical)
     elif hasattr(series, "iloc") and getattr(dtype, "kind", "") == "M" and series.dt.tz:
         return Column(name, np.asarray(series.dt.tz_convert(None), "M8[us]"), utc=True)
     cells: Any = series if isinstance(series, list) else np.asarray(series)
+    if "int" in type_name and cells.dtype.kind == "f" and (abs(cells) >= 2**53).any():
+        cells = series.to_list()  # a missing cell made floats of them, which lost digits
     if isinstance(cells, list) or cells.dtype == object or cells.ndim > 1:
         return Column(name, _from_objects(cells if isinstance(cells, list) else cells.tolist()))
     return Column(name, cells, utc=bool(getattr(dtype, "time_zone", None)))
@@ -71,4 +73,6 @@ def _from_objects(cells: list[Any]) -> Any:
         return Texts.of(cells) if len(cells) > FEW_ROWS else cells
     if types and types <= {bool, np.bool_}:
         return np.array(cells)
-    return cells if types <= {int, float} else [None if is_null(x) else x for x in cells]
+    if types <= {int, float}:
+        return cells
+    return [None if is_null(x) else np.bool_(x) if type(x) is bool else x for x in cells]

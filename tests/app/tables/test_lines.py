@@ -107,6 +107,12 @@ def test_a_bad_row_can_be_flagged_alone(media_type, head, good, bad, tail, repea
     assert (batch.points[~answer["is_anomaly"]] == [1, 2]).all()
 
 
+@pytest.mark.parametrize("n", [1, 2000])
+def test_a_first_row_that_is_null_is_one_row(n):
+    batch, _ = read("[null" + ",[1,2]" * n + "]", tables.JSON, "flag")
+    assert (len(batch.points), list(batch.errors)) == (n + 1, [0])
+
+
 @pytest.mark.parametrize("repeats", [1, 1000])
 def test_blank_json_lines_are_listed(repeats):
     line = '{"amount":1,"items":2}\r\n'

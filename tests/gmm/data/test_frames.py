@@ -78,3 +78,11 @@ def test_a_timestamp_that_nobody_asked_for_refuses_nothing():
     assert np.isnan(Schema.of(frame, ColumnOptions()).encode(frame)).sum() == 1
     with pytest.raises(DataError, match="row 1001, column 'at': 'soon' is not a time"):
         Schema.of(frame, ColumnOptions(time_column="at")).encode(frame)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_a_missing_cell_changes_no_other(convert):
+    cells = {"id": pd.array([2**60, 2**60 + 1, None], "Int64"), "on": pd.array([True, False, None])}
+    frame = convert(pd.DataFrame(cells))
+    assert len(Schema.of(frame, ColumnOptions(entity_column="id")).levels["id"]) == 2
+    assert_array_equal(Schema(("on",)).encode(frame), [[1], [0], [np.nan]])
