@@ -141,5 +141,6 @@ def to_flag(cell: Any) -> float:
 def misfit(cell: Any, expected: str) -> ValueError:
     if cell is ABSENT:
         return ValueError("the key is absent; send null for a missing value")
+    cell = cell.item() if isinstance(cell, np.generic) else cell
     quoted = repr(cell) if isinstance(cell, Opaque) else _REPR.repr(cell)
     return ValueError(f"{quoted} is not {expected}")
