@@ -63,10 +63,10 @@ def test_a_crowd_of_waiting_callers_polls_seldom(tmp_path):
         return await asyncio.gather(*(service.jobs.wait(id, 1) for _ in range(100)))
 
     def count(connection, cursor, statement, *_):
-        polls.append("FROM jobs" in statement)
+        polls.append("FROM gmm_jobs" in statement)
 
     with Service(Settings(models_dir=str(tmp_path), trainers=0)) as service:
-        with service.jobs.spool() as body:
+        with service.jobs.spool("idle") as body:
             id, polls = service.jobs.submit(Order(kind="train", ref="idle"), body).id, []
         with service.store.database.read() as connection:
             sa.event.listen(connection.engine, "before_cursor_execute", count)

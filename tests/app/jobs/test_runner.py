@@ -66,7 +66,7 @@ def test_a_trainer_that_never_starts_hangs_no_job(tmp_path, monkeypatch):
     with Service(Settings(models_dir=str(tmp_path), job_timeout=0.1)) as service:
         (trainer,) = set(psutil.Process().children()) - others
         trainer.suspend()
-        with service.jobs.spool() as body:
+        with service.jobs.spool("stuck") as body:
             id = service.jobs.submit(Order(kind="train", ref="stuck"), body).id
         assert "time limit" in wait_for(lambda: service.jobs.get(id).error).detail
         assert is_gone(trainer)
