@@ -140,7 +140,7 @@ def _flagged(
         component=scores["component"][row],
         pooled="pooled" in scores and scores["pooled"][row],
         error=error,
-        view=wording.view(ranked[0]) if ranked else "",
+        view=wording.view(ranked[0]) if ranked else "" if error else "without any value",
         reasons=[
             (x["share"], wording.reason(x, x["observed"] is None and sent(x["feature"])[row]))
             for x in ranked

@@ -56,6 +56,12 @@ def test_a_file_without_anomalies_says_so(server, geyser):
     )
 
 
+def test_a_flagged_row_without_values_says_so(server, geyser):
+    rows = {"file": ("rows.csv", "eruptions,waiting\n,\n3.6,79\n")}
+    results = server.http.post("/models/geyser/score", files=rows, follow_redirects=True)
+    assert "The row is without any value" in results.text
+
+
 def test_the_service_starts_without_matplotlib():
     code = "import sys, app.web.application; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
