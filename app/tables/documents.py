@@ -30,7 +30,7 @@ _TOKEN = secrets.token_hex(16)  # stands for rows that were cut out
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
 _NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
-_OPENING = re.compile(rb"\s*:\s*\[")
+_OPENING = re.compile(rb"\s{0,99}:\s{0,99}\[")
 _ARRAY, _CLOSING = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,99}\["), re.compile(rb"\]\s{0,99}")
 _LINE, _FEW_BLANKS = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?"), re.compile(rb"\s{0,99}")
 _RECORDS = re.compile(rb"\s*\[\s*\{")
@@ -80,7 +80,7 @@ def read_json(data: bytes, limits: Limits) -> dict[str, Any]:
 def read_lines(data: bytes, limits: Limits) -> Any:
     """The rows of JSON Lines. A file that is one array of records passes too."""
     start = len(BOM_UTF8) * data.startswith(BOM_UTF8)
-    if _RECORDS.match(data, start):
+    if _RECORDS.match(data, start, SHORT_BYTES):
         return read_json(data, limits)["points"]
     if len(data) >= SHORT_BYTES:
         check_utf8(data, len(data))
@@ -92,7 +92,7 @@ def read_lines(data: bytes, limits: Limits) -> Any:
             return table
     n_lines = scan.count_lines(np.frombuffer(data, np.uint8), start)
     limits.check_shape(n_lines - 1, 0)
-    spend(200 * n_lines, 2e-6 * n_lines)
+    spend(200 * n_lines + 4 * len(data), 2e-6 * n_lines + 1e-8 * len(data))
     rows = Lines()
     for line, found in enumerate(_LINE.finditer(data, start), 1):
         if not found[1].strip():

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from gmm.data.roles import SURE_ROWS, counts_rows
 from gmm.data.rows import Partitioned, Rows
 from gmm.data.schema import Schema
 from gmm.data.table import Column, stack
+from gmm.data.texts import Texts
 
 SAMPLE_CELLS = 2**19  # that roles are judged on
 FEWEST_SAMPLE_ROWS = 1000
@@ -37,16 +38,26 @@ class ColumnSample(NamedTuple):
     @classmethod
     def of(cls, column: Column, rows: Integers) -> "ColumnSample":
         sample, head = column.take(rows), column.take(slice(_COUNTED_ROWS))
-        cells = sample.to_list()
-        if column.decimal == ",":  # the next file may have points
-            numbers = (parse_number(x, ",") if isinstance(x, str) else None for x in cells)
-            cells = [
-                x if n is None or x.isdigit() else n for x, n in zip(cells, numbers, strict=True)
-            ]
+        cells = _resolved(sample) if isinstance(sample.cells, Texts) else sample.to_list()
         is_counter = (
             column.is_numeric and counts_rows(head.numbers) if len(head) >= SURE_ROWS else None
         )
         return cls(replace(sample, cells=cells, decimal="."), is_counter)
+
+
+def _resolved(column: Column) -> list[Any]:
+    """Text with its numbers read, since the next file may have another decimal mark."""
+    numbers = column.cells.plain_numbers(column.decimal)
+    cells: list[Any] = numbers.tolist()
+    rows = np.flatnonzero(abs(numbers) >= 2**53)  # other text, and codes that a float would cut
+    for row, cell in zip(rows.tolist(), column.take(rows).to_list(), strict=True):
+        number = (
+            parse_number(cell, ",")
+            if column.decimal == "," and cell and not cell.isdigit()
+            else None
+        )
+        cells[row] = cell if number is None else number
+    return cells
 
 
 def join_samples(samples: Sequence[ColumnSample]) -> Column:
