@@ -22,7 +22,6 @@ from gmm.data.levels import (
     merge_spellings,
     to_identifier,
 )
-from gmm.data.levels import fold as fold
 from gmm.data.names import check_distinct, default_names, locate
 from gmm.data.options import ColumnOptions
 from gmm.data.roles import Role, holds_numbers
