@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app import tables
+from app.settings import Settings
 from benchmarks import load
 from benchmarks.load import Call, print_header, print_row
 from benchmarks.operations import latencies
@@ -92,7 +93,9 @@ def send(server, call):
 
 
 def largest(server, encode):
-    n = min(MOST_BYTES // len(encode(1).body), MOST_BYTES // (8 * load.N_FEATURES * BLOCK))
+    one = encode(1)
+    cells = Settings().max_explained_cells if "explain" in one.path else MOST_BYTES // 8
+    n = min(MOST_BYTES // len(one.body), cells // (load.N_FEATURES * BLOCK))
     while (status := send(server, call := encode(n))) == 413:
         n = int(SHRINK * n)
     assert status == 200, status
