@@ -11,13 +11,15 @@ from anyio import to_thread
 from starlette.requests import ClientDisconnect, Request
 
 from app import costs
-from app.settings import Settings
+from app.settings import MIB, Settings
 from app.store.registry import Loaded, Registry
 from app.web.body import RequestBody, receive
 from app.web.budget import Budget, InlineMeter, Outgrown, Task
 from app.web.fair_pool import FairPool
 
 T = TypeVar("T")
+
+_INLINE_BODY_BYTES = MIB  # a reader may look through a body before it knows what to spend
 
 
 class DataPlane:
@@ -45,7 +47,7 @@ class DataPlane:
         """
         body = await receive(request, self.batch_limits)
         model = self._registry.peek(ref) or await self.model(ref)
-        if inline:
+        if inline and len(body.data) <= _INLINE_BODY_BYTES:
             token = costs.meter.set(InlineMeter(self._budget).charge)
             try:
                 return work(model, body)
