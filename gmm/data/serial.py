@@ -48,6 +48,15 @@ def block_length(series: Floats) -> float:
     return max(lengths)
 
 
+def memory(series: Floats) -> float:
+    """`block_length` as far as next neighbours show it, which no single incident sways."""
+    ranks = np.sort(series).searchsorted(series) / len(series)
+    if not ranks.any():
+        return 1.0
+    correlation = np.clip(1 - np.mean(np.diff(ranks) ** 2) / (2 * ranks.var()), 0, 1 - 1e-9)
+    return float((1 + correlation) / (1 - correlation))
+
+
 def creeps(cells: Floats) -> bool:
     """Whether a column rises, or falls, through every stretch, and by more than its noise."""
     cells = cells[abs(cells) < 1e100]

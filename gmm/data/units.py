@@ -1,5 +1,6 @@
 """Independent units: a row, its copies, a group, or a block of time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +16,9 @@ _MOST_PIECES = 16_384  # rows into which weights are expanded
 _MOST_TESTED = 65_536  # rows in which to look for dependence
 _DISTINCT_SHARE = 0.05  # with fewer distinct rows, equal ones are chance and not copies
 _HEAVY_SHARE, _HEAVY_FACTOR = 0.01, 10  # of all weight, and of a usual row's: a point mass
+
+
+Block = Callable[[Floats], float]
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,12 @@ class Units:
             self.labels[at], None if self.times is None else self.times[at], self.folds[at]
         )
 
-    def size(self, weights: Floats, statistic: Array) -> float:
+    def size(self, weights: Floats, statistic: Array, block: Block = serial.block_length) -> float:
         """How many independent observations the rows are worth for the mean of `statistic`."""
         if self.times is None:
             return effective_size(self.labels, weights)
         series = statistic[np.argsort(self.times, kind="stable")].astype(np.float64)
-        n_rows = effective_size(np.arange(len(weights)), weights)
-        return max(n_rows / serial.block_length(series), 1)
+        return max(effective_size(np.arange(len(weights)), weights) / block(series), 1)
 
 
 def timeline(

@@ -56,7 +56,8 @@ class Curve:
         ranks = np.cumsum(np.fliplr(masses), axis=1).max(axis=0)[::-1] * (n_units / weights.sum())
         steps = np.diff(ranks, append=0) < 0
         surprises, ranks = surprises[steps], ranks[steps]
-        ranks = np.maximum(ranks, 0.9 + 0.1 * ranks)  # part of one group is still one unit
+        # A new row is a whole unit, however small a part of one each of these rows is.
+        ranks = np.maximum(ranks, np.append(ranks[1:], 0) + 1).clip(max=n_units)
         # An exponential tail through the top few; the median keeps one wild row from setting it.
         top = surprises[ranks <= max(5, min(30, n_units / 5))][::-1]
         spacings = -np.diff(top) * np.arange(1, len(top))

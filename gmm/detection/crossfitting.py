@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
+from gmm.data import serial
 from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 from gmm.data.units import Units, effective_size, written_out
@@ -16,7 +17,9 @@ SAMPLE_ROWS = 65_536  # enough to confirm a false-alarm rate of 0.01%
 _MISSING_SHARES = (0.15, 0.3, 0.5, 0.8)  # of a row's cells, at which there is a curve
 _MOST_GAPS = 48  # rows with more use the curve for this many; a row costs its gaps cubed
 _ENOUGH_ROWS = 300  # for a curve; where fewer have so few gaps, those with the fewest stand in
-_TAIL = 0.03  # the share of rows whose clustering in time stands for that of false alarms
+_TAIL = 0.05  # the share of rows whose clustering in time stands for that of false alarms
+_SPLITS = np.array([0.03, 0.25, 0.5, 0.75, 0.97])  # quantiles of a column
+_MOST_CLUSTERING = 3  # times that of all rows
 # A row's own rank counts it, which a new row's does not. Half a rank puts them on one footing.
 _OWN_RANK = 0.5
 
@@ -42,10 +45,13 @@ class Sample:
         return Sample(self.given[origins], rows, units), origins
 
     def rows_per_unit(self, cells: Floats) -> float:
-        """For the distribution of one column's `cells`: their ranks, and where they are missing."""
-        weights, gaps = self.rows.frequencies, np.isnan(cells)
-        ranks = np.sort(cells).searchsorted(cells) if self.units.times is not None else cells
-        n_units = min(self.units.size(weights, each) for each in (ranks, gaps))
+        """For the distribution of one column's `cells`: the most for any way to split them."""
+        weights, splits = self.rows.frequencies, [np.isnan(cells)]
+        if self.units.times is not None:
+            cuts = np.unique(np.sort(cells)[(_SPLITS * (~splits[0]).sum()).astype(int)])
+            splits += [cells < cut for cut in cuts] + [cells <= cut for cut in cuts]
+        distinct = {int(each.sum()): each for each in reversed(splits)}
+        n_units = min(self.units.size(weights, each) for each in distinct.values())
         return max(effective_size(np.arange(len(self)), weights) / n_units, 1)
 
     def weighted(self, weights: Floats) -> "Sample":
@@ -53,7 +59,10 @@ class Sample:
 
     def size(self, levels: Floats) -> float:
         """How many independent observations the rows are worth for the tail of their `levels`."""
-        return self.units.size(self.rows.frequencies, levels < np.quantile(levels, _TAIL))
+        weights, tail = self.rows.frequencies, levels < np.quantile(levels, _TAIL)
+        # One incident fills the tail with one run, however independent the other rows are.
+        at_least = self.units.size(weights, levels, serial.memory) / _MOST_CLUSTERING
+        return max(self.units.size(weights, tail), at_least)
 
 
 def affordable(n_rows: int) -> int:
@@ -112,6 +121,8 @@ def _held_out(versions: Sequence[Views], sample: Sample, values: Floats) -> Floa
 
 def _with_few_gaps(sample: Sample, n_missing: int) -> Integers:
     gaps = np.isnan(sample.rows.values).sum(axis=1)
+    if n_missing and len(alike := np.flatnonzero(gaps == n_missing)) >= _ENOUGH_ROWS:
+        return alike  # real gaps follow patterns that random ones do not
     enough = np.partition(gaps, at := min(_ENOUGH_ROWS, len(gaps) // 2))[at]
     return np.flatnonzero(gaps <= max(n_missing, enough))
 

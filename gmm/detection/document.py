@@ -124,7 +124,7 @@ def _migrated(values: Any) -> Any:
         report, rows_per_unit = values["report"], values["calibration"]["rows_per_unit"]
         summaries = [
             {
-                **each,
+                **{name: each[name] for name in ("missing", "values", "cumulative")},
                 "atoms": [float(len(each["values"]) == 1)] * len(each["values"]),
                 "rows_per_unit": rows_per_unit,
             }

@@ -26,7 +26,6 @@ from gmm.model.structures import STRUCTURES, Structure
 _BLUR = 0.03  # of a column's variance, added to every component's: detail below that is noise
 _ROWS_A_COMPONENT = 10  # at least, on average
 _SEEDING_ROWS = 4096
-_MOST_FULL_COLUMNS = 64  # past this, full matrices cost too much to store and score
 _LEVEL_ROWS = 2  # imaginary rows with the table's own levels, in each component
 
 
@@ -35,16 +34,19 @@ class Recipe:
     n_members: int
     n_components: int
     n_rows: int | None  # that each member draws; None is all
-    full: bool
-    heavy_only: bool  # whether only components of at least average weight count
+    most_full_columns: int  # past this, components are diagonal
+    heavy_only: bool  # whether only components of at least 1 / n_components count
 
-    def size(self, n_rows: float) -> int:
-        return int(np.clip(n_rows // _ROWS_A_COMPONENT, 1, self.n_components))
+    def plan(self, n_rows: float, width: int) -> tuple[int, float]:
+        """How many components to fit, and the least weight of one that counts."""
+        k = int(np.clip(n_rows // _ROWS_A_COMPONENT, 1, self.n_components))
+        # In few columns, many components would tile one cluster, and its rim would not count.
+        return (min(k, max(width, 2) + 1), 1 / k) if self.heavy_only else (k, 0)
 
 
-FINE = Recipe(n_members=1, n_components=32, n_rows=None, full=True, heavy_only=False)
+FINE = Recipe(n_members=1, n_components=32, n_rows=None, most_full_columns=64, heavy_only=False)
 # A small sample seldom holds enough anomalies for a heavy component.
-COARSE = Recipe(n_members=6, n_components=10, n_rows=200, full=False, heavy_only=True)
+COARSE = Recipe(n_members=6, n_components=10, n_rows=200, most_full_columns=4, heavy_only=True)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ class Ensemble:
 
     @functools.cached_property
     def counted(self) -> list[Mixture]:
-        return [_heavy_part(member, self.least_weight) for member in self.members]
+        return [
+            x.reordered(_at_least(x.weights, self.least_weight)) if self.least_weight else x
+            for x in self.members
+        ]
 
     def level(self, values: Floats) -> Floats:
         return np.asarray(np.mean([x.evaluate(values)[0] for x in self.counted], axis=0))
@@ -67,18 +72,16 @@ def cross_fit(
     recipe: Recipe, rows: Rows, folds: Integers, scales: Floats, rng: np.random.Generator
 ) -> list[Ensemble]:
     """For each fold an ensemble that has not seen it, and last the one of all rows."""
-    full = recipe.full and len(scales) <= _MOST_FULL_COLUMNS
+    full = len(scales) <= recipe.most_full_columns
     step = _MStep(STRUCTURES["full" if full else "diag"], _BLUR * scales**2, _level_priors(rows))
     size = min(recipe.n_rows or len(rows), len(rows))
-    k, versions = recipe.size(size), []
+    (k, least_weight), versions = recipe.plan(size, rows.values.shape[1]), []
     for _ in range(recipe.n_members):
         at = _draw(rows, size, rng)
         own = rows[at] if size == len(rows) else Rows(rows.values[at], rows.schema)
         start = step.pruned(step.blurred(_seeded(own[:_SEEDING_ROWS], k, step, rng)))
-        versions.append([step.pruned(step.blurred(x)) for x in fold_sums(start, own, folds[at])])
-    return [
-        Ensemble(each, step.blur, recipe.heavy_only / k) for each in zip(*versions, strict=True)
-    ]
+        versions.append(step.versions(fold_sums(start, own, folds[at]), least_weight))
+    return _ensembles(versions, step.blur, least_weight)
 
 
 def cross_update(
@@ -96,17 +99,21 @@ def cross_update(
     share = rows.size[1] / (weight + rows.size[1])
     priors = {j: share * prior for j, prior in _level_priors(rows).items()}
     step = _MStep(old.members[0].structure, old.blur, priors)
-    k, versions = recipe.size(weight + rows.size[1]), []
+    (k, least_weight), versions = recipe.plan(weight + rows.size[1], rows.values.shape[1]), []
     for start in old.members:
         memory = Memory.of(start, weight, 0).statistics
         if (room := min(k - start.n_components, int(len(rows) // _ROWS_A_COMPONENT))) > 0:
             fresh = _seeded(rows[rng.permutation(len(rows))[:_SEEDING_ROWS]], room, step, rng)
             start = step.whole(Statistics.stack([memory, step.blurred(fresh * (room / k))]))
             memory = Statistics.stack([memory, fresh * 0])
-        versions.append(
-            [step.pruned(step.blurred(x) + memory) for x in fold_sums(start, rows, folds)]
-        )
-    return [Ensemble(each, old.blur, recipe.heavy_only / k) for each in zip(*versions, strict=True)]
+        sums = fold_sums(start, rows, folds)
+        versions.append(step.versions(sums, least_weight, memory))
+    return _ensembles(versions, old.blur, least_weight)
+
+
+def _ensembles(versions: list[list[Mixture]], blur: Floats, least_weight: float) -> list[Ensemble]:
+    *unseen, final = zip(*versions, strict=True)
+    return [*(Ensemble(each, blur, 0) for each in unseen), Ensemble(final, blur, least_weight)]
 
 
 def fold_sums(mixture: Mixture, rows: Rows, folds: Integers) -> list[Statistics]:
@@ -134,15 +141,25 @@ class _MStep:
     def whole(self, statistics: Statistics) -> Mixture:
         return Objective(self.structure, np.zeros(1), levels=self.level_priors).maximize(statistics)
 
-    def pruned(self, statistics: Statistics) -> Mixture:
+    def pruned(self, statistics: Statistics, least_rows: float = LEAST_ROWS) -> Mixture:
         """Without components on too few rows, which would make them normal and give them away."""
-        counts = statistics.counts
-        return self.whole(statistics[np.flatnonzero(counts >= min(LEAST_ROWS, counts.max()))])
+        return self.whole(statistics[_at_least(statistics.counts, least_rows)])
+
+    def versions(
+        self, sums: list[Statistics], least_weight: float, memory: Statistics | None = None
+    ) -> list[Mixture]:
+        """A member from each of `fold_sums`. Those without a fold are cut as the final one is."""
+        sums = [self.blurred(x) if memory is None else self.blurred(x) + memory for x in sums]
+        counts = sums[-1].counts * (sums[-1].counts >= LEAST_ROWS)
+        counted = _at_least(counts, least_weight * counts.sum())
+        least_rows = LEAST_ROWS * (FOLDS - 1) / FOLDS
+        unseen = [x[counted] if x.counts[counted].any() else x for x in sums[:-1]]
+        return [*(self.pruned(x, least_rows) for x in unseen), self.pruned(sums[-1])]
 
 
-def _heavy_part(mixture: Mixture, least_weight: float) -> Mixture:
-    kept = np.flatnonzero(mixture.weights >= min(0.999 * least_weight, mixture.weights.max()))
-    return mixture if len(kept) == mixture.n_components else mixture.reordered(kept)
+def _at_least(amounts: Floats, least: float) -> Integers:
+    """The components that reach `least`, or else the largest."""
+    return np.flatnonzero(amounts >= min(least * (1 - 1e-9), amounts.max()))
 
 
 def _level_priors(rows: Rows) -> dict[int, Floats]:

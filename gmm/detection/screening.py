@@ -22,8 +22,9 @@ _ANCHORS = np.array([0.75, 0.9])  # the quantiles of the normal rows through whi
 _FALSE_DISCOVERIES = 0.1  # of the rows set aside, the share that may be normal,
 _MOST_LOST = 0.005  # and of the normal rows, the share that may be set aside
 _APART = 10  # how much further out than an admitted population a row must lie to be set aside
-_CORE = ensembles.Recipe(n_members=1, n_components=8, n_rows=4096, full=True, heavy_only=False)
-_RANKERS = ensembles.Recipe(n_members=3, n_components=8, n_rows=128, full=False, heavy_only=True)
+_CORE = ensembles.Recipe(
+    n_members=1, n_components=8, n_rows=4096, most_full_columns=64, heavy_only=False
+)
 _CLIPS = 10, 1e4  # robust deviations at which values are clipped: to rank rows, and to fit them
 
 
@@ -66,7 +67,9 @@ class Remoteness:
             return Rows(cells, Schema.unnamed(len(numeric)), rows.weights)
 
         near = clipped(_CLIPS[0])
-        levels = ensembles.cross_fit(_RANKERS, near, folds, scales, rng)[-1].level(near.values)
+        levels = ensembles.cross_fit(ensembles.COARSE, near, folds, scales, rng)[-1].level(
+            near.values
+        )
         kept = levels >= np.quantile(levels, trim, weights=weights, method="inverted_cdf")
         *unseen, core = ensembles.cross_fit(
             _CORE, clipped(_CLIPS[1])[kept], folds[kept], scales, rng
@@ -111,7 +114,7 @@ def cutoff(
     """
     logs, index = np.unique(np.log(distances), return_inverse=True)
     shares = np.bincount(index, weights)[::-1].cumsum() / weights.sum()
-    most = min(max(_SLACK * bound, 2 / len(distances)), 0.49)
+    most = min(_SLACK * bound, 0.49)
     counts = np.arange(min(shares.searchsorted(most, "right"), len(logs) - 1) + 1)
     # Equal rows count once here, or a point mass would leave no tail at all.
     near, far = np.interp(np.outer(_ANCHORS, len(logs) - 1 - counts), range(len(logs)), logs)

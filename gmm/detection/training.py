@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmm.arrays import Flags, Floats, Integers
-from gmm.data import units
+from gmm.data import serial, units
 from gmm.data.columns import Columns
 from gmm.data.rows import Partitioned, Rows
 from gmm.data.units import FOLDS, Units
@@ -32,6 +32,7 @@ _BASELINE_CELLS = 2**25  # a quarter of a gigabyte: with more, entities are lear
 _AUTO_SHARE = 0.15  # the most that contamination="auto" sets aside
 # Unasked, only wild values go: so few, and so many deviations out, that they are surely mistakes.
 _WILD_SHARE, _WILD_DISTANCE = 0.016, 50
+_STRAY_SHARE = 0.004  # and strays: too few to be a group, or to change the false-alarm rate
 _FEWEST_OWN_ROWS = 100  # of entities with a baseline, to calibrate on those alone
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
 # real data is no mixture, AIC's finer detail where that is more than chance.
@@ -83,7 +84,7 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
 
     columns = _columns(sample[kept], baseline)
     sample, origins = sample[kept].in_units(columns, rng)
-    runs = [at for at in units.point_masses(sample.rows) if np.ptp(at) < len(at)]
+    runs = [at for at in units.point_masses(sample.rows) if _is_one_run(at)]
     once = sample.weighted(units.counted_once(sample.rows, runs)) if runs else sample
 
     fitter = _fitter(
@@ -158,9 +159,17 @@ def _screen(
     bound = _AUTO_SHARE if options.contamination == "auto" else options.contamination
     folds = rng.integers(FOLDS, size=len(sample))  # a new stretch of time is no anomaly
     remoteness = Remoteness.of(sample.rows, folds, bound or screening.SUSPECT_SHARE, rng)
-    screen = remoteness.screen(bound) if bound else remoteness.screen(_WILD_SHARE, _WILD_DISTANCE)
+    screen = remoteness.screen(max(_WILD_SHARE, 2 / len(sample)), _WILD_DISTANCE)
+    remote = remoteness.screen(bound or min(_STRAY_SHARE, (LEAST_ROWS - 1.5) / len(sample)))
+    screen = replace(screen, cutoff=min(screen.cutoff, remote.cutoff))
     left = sample.rows.values[screen.passes(sample.rows.values)]
     return remoteness, replace(screen, core=None) if np.isnan(left).all(axis=0).any() else screen
+
+
+def _is_one_run(places: Integers) -> bool:
+    """Whether most of these rows stand side by side, as from one weight or one stuck logger."""
+    half = len(places) // 2
+    return bool((places[half:] - places[: len(places) - half] == half).any())
 
 
 def _columns(sample: Sample, baseline: Baseline) -> Columns:
@@ -190,10 +199,11 @@ def _fitter(
         at = np.sort(
             np.random.default_rng(options.seed).permutation(at)[: crossfitting.affordable(len(at))]
         )
-    n_units, rows = once[at].size(-distances[at]), sample.rows[at]
+    rows, weights = sample.rows[at], once.rows[at].frequencies
+    n_units = sample.units[at].size(weights, distances[at], serial.memory)
     if (times := sample.units[at].times) is not None:  # for a criterion that holds rows out
         rows = replace(rows, groups=np.argsort(np.argsort(times)) * n_units // len(at))
-    return Fitter(rows, options, progress, POLICY, columns, once.rows[at].size[1] / n_units)
+    return Fitter(rows, options, progress, POLICY, columns, weights.sum() / n_units)
 
 
 def _without_strays(fit: Fit, sample: Sample, options: DetectorOptions) -> Mixture:

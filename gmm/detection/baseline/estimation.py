@@ -21,6 +21,7 @@ _DAYS_TO_SEE: dict[Period, float] = {"day": 1.9, "workweek": 6.9, "week": 13.9} 
 _CATEGORY_SHARE = 0.75  # of a column's variance, for a category to set its level
 _LEAST_SHARE = 0.001  # likewise for an entity: under this, it would only blur rounded values
 _LEAST_SCALE = 0.1  # the log ratio of scales that is worth a table
+_TAIL = 0.005  # the share of rows outside the region by which two baselines are compared
 _POOL = np.empty(0)
 
 
@@ -47,20 +48,58 @@ def estimate(
 
     context = Context.of(baseline, given, rows.frequencies, order, sample)
     counts = {j: _counts(rows, j) for j in n_levels}
-    terms, centres = list[Term](), np.zeros(baseline.width)
-    for j in sorted(set(range(baseline.width)) - set(n_levels)):
-        residual = Residual(j, transforms.forward_column(given[:, j], j), context, baseline.entity)
-        if residual.variance and (found := _Column(residual, counts, baseline.entity).fit(periods)):
-            terms += found
+    found = _fitted(baseline, rows, context, counts, periods, held_out, scaled=True)
+    if any(x.kind == "scale" and x.prior for x in found[0].terms):
+        # Own scales can mislead: they bend what ties columns together, and few rows misjudge them.
+        plain = _fitted(baseline, rows, context, counts, periods, held_out, scaled=False)
+        return min(found, plain, key=lambda each: _log_volume(*each, given[sample]))
+    return found
+
+
+def _fitted(
+    baseline: Baseline,
+    rows: Rows,
+    context: Context,
+    counts: dict[int, Floats],
+    periods: list[Period],
+    held_out: Floats,
+    scaled: bool,
+) -> tuple[Baseline, Floats]:
+    terms, centres, held_out = list[Term](), np.zeros(baseline.width), held_out.copy()
+    for j in sorted(set(range(baseline.width)) - set(counts)):
+        cells = baseline.transforms.forward_column(rows.values[:, j], j)
+        residual = Residual(j, cells, context, baseline.entity)
+        column = _Column(residual, counts, baseline.entity, scaled)
+        if residual.variance and column.fit(periods):
+            terms += column.terms
             centres[j], held_out[:, j] = residual.centre, residual.centre + residual.held_out
     return replace(baseline, terms=terms, centres=centres), held_out
+
+
+def _log_volume(baseline: Baseline, held_out: Floats, given: Floats) -> float:
+    """Of the ellipsoid that holds nearly all held-out rows, in the data's units, for a typical row.
+
+    At one false-alarm rate, the smaller the region that passes, the more anomalies fall outside.
+    """
+    values = held_out[:, sorted({term.column for term in baseline.terms})]
+    values = np.nan_to_num(values - np.nanmedian(values, axis=0))
+    bulk = values.clip(*np.quantile(values, [_TAIL / 2, 1 - _TAIL / 2], axis=0))
+    scatter = bulk.T @ bulk
+    scatter += np.diag(1e-6 * scatter.diagonal() + 1e-100)
+    squares = np.einsum("ij,ij->i", values @ np.linalg.inv(scatter), values)
+    log_radius = np.log(np.quantile(squares, 1 - _TAIL) + 1e-300) / 2
+    log_jacobian = np.mean(np.asarray(baseline.forward(given)[1]))
+    return float(len(scatter) * log_radius + np.linalg.slogdet(scatter)[1] / 2 - log_jacobian)
 
 
 class _Column:
     """Adds terms to one column in turn, and remembers how much variance each context removed."""
 
-    def __init__(self, residual: Residual, counts: dict[int, Floats], entity: int | None) -> None:
+    def __init__(
+        self, residual: Residual, counts: dict[int, Floats], entity: int | None, scaled: bool
+    ) -> None:
         self.residual, self.counts, self.entity = residual, counts, entity
+        self.scaled = scaled  # whether keys get scales of their own
         self.terms: list[Term] = []
         self.removed: dict[int | None, float] = {}  # by key; None is the time
         self.total = residual.variance
@@ -98,7 +137,7 @@ class _Column:
         if with_level:
             self._add(level)
         scale = levels.scale(residual, key, keys)
-        if abs(scale[0].table).max(initial=0) > _LEAST_SCALE:
+        if self.scaled and abs(scale[0].table).max(initial=0) > _LEAST_SCALE:
             self._add(scale)
 
     def _add_cycles(self, cycle: Callable[..., Estimate | None], periods: list[Period]) -> bool:
@@ -132,7 +171,7 @@ class _Column:
                 )
             else:
                 keys = self._keys(key)
-                table = levels.uncertainty(self.counts[key][keys.astype(int)]) * (removed > 0)
+                table = levels.uncertainty(self.counts[key][keys.astype(int)], self.terms) * (removed > 0)
                 term = Term(residual.column, "scale", key, keys, None, table, default)
             residual.apply(term)
             self.terms.append(term)
@@ -160,7 +199,7 @@ def updated(
     for j in dict.fromkeys(term.column for term in baseline.terms):
         cells = baseline.transforms.forward_column(rows.values[:, j], j)
         residual = Residual(j, cells, context, entity, baseline.centres[j])
-        for term in (term for term in baseline.terms if term.column == j):
+        for term in (own := [term for term in baseline.terms if term.column == j]):
             unseen = None
             if term.key == entity and term.prior:
                 table = np.full((len(before), 1), term.default)
@@ -170,7 +209,7 @@ def updated(
                 table, unseen = (table[at] + shares * (x - table[at]) for x in (new.table, unseen))
                 term = replace(term, keys=keys, table=table)
             elif term.key == entity and not term.period:
-                term = replace(term, keys=keys, table=levels.uncertainty(counts[at]))
+                term = replace(term, keys=keys, table=levels.uncertainty(counts[at], own))
             residual.apply(term, unseen)
             terms.append(term)
         held_out[:, j] = residual.centre + residual.held_out

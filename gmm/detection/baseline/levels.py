@@ -1,5 +1,6 @@
 """Each entity's or category's own level and scale, shrunk towards the pool by empirical Bayes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from gmm.detection.summaries import LEAST_ROWS
 
 _MOST_SHRINKAGE = 2  # standard errors, so that one unusual entity stays itself (Efron and Morris)
 _KURTOSIS = 2  # a real column's log variance varies about twice as much as a Gaussian's
+_STUDENT = 1.5  # over n, the log ratio of a t quantile to a Gaussian one, in the tail that flags
 
 Estimate = tuple[Term, Floats]  # with its table without each fold
 
@@ -36,9 +38,11 @@ def scale(residual: Residual, key: int, keys: Floats, like: Term | None = None) 
     return Term(residual.column, "scale", key, keys, None, tables[-1], 0.0, prior), tables[:-1]
 
 
-def uncertainty(counts: Floats) -> Floats:
-    """The log of the factor by which a level from so many rows widens a new row's residual."""
-    return np.asarray(np.log1p(1 / counts.clip(1))[:, None] / 2)
+def uncertainty(counts: Floats, terms: Sequence[Term]) -> Floats:
+    """The log of the factor by which these keyed `terms`, from so many rows, widen a new residual."""
+    scaled = any(term.kind == "scale" and term.prior for term in terms)
+    counts = counts.clip(1)[:, None]
+    return np.asarray(np.log1p(1 / counts) / 2 + scaled * _STUDENT / counts)
 
 
 def _moments(residual: Residual, key: int, keys: Floats) -> tuple[Floats, Floats, Floats]:

@@ -103,7 +103,7 @@ def choose(rows: Rows, options: DetectorOptions) -> Transforms:
     # A start or a prior is stated in the data's own units.
     stated = options.prior or isinstance(options.init, Start)
     default = wanted if wanted in ("none", "log") else "none" if stated else "auto"
-    chosen = {}
+    chosen, ratios = {}, options.entity_column is not None
     for name in numeric:
         choice = wanted.get(name, default) if isinstance(wanted, dict) else default
         if choice != "none":
@@ -111,13 +111,16 @@ def choose(rows: Rows, options: DetectorOptions) -> Transforms:
             seen = abs(cells) < 1e100
             centre, spread = robust_scale(cells)
             seen &= abs(cells - centre) <= _WILD * spread
-            if found := _fitted(cells[seen], rows.frequencies[seen], forced=choice == "log"):
+            if found := _fitted(cells[seen], rows.frequencies[seen], choice == "log", ratios):
                 chosen[name] = found
     return Transforms(schema, chosen)
 
 
-def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
-    """The transform that makes a column most Gaussian, if it is forced or clearly helps."""
+def _fitted(cells: Floats, weights: Floats, forced: bool, ratios: bool) -> Transform | None:
+    """The transform that makes a column most Gaussian, if it is forced or clearly helps.
+
+    Entities differ by `ratios`, which become differences of level only if the origin is zero.
+    """
     values, index = np.unique(cells, return_inverse=True)
     if len(values) < (2 if forced else 8):
         return None
@@ -151,6 +154,8 @@ def _fitted(cells: Floats, weights: Floats, forced: bool) -> Transform | None:
     origins = np.array(
         [edge if abs(edge - end) < spread else end, x[size // 4 : -size // 4].mean()]
     )
+    if ratios and low >= 0:
+        origins = np.zeros(1)
     scales = _SCALES * spread
     scales = scales[scales >= min(np.quantile(np.diff(values), 0.25), spread) * 0.999]
     z = (bulk - origins[:, None, None]) / scales[:, None]

@@ -81,10 +81,14 @@ def in_bulk(p_values: Floats) -> float:
 
 
 def in_feature(
-    summary: Summary, cells: Floats, n_levels: int | None, samples: Samples
+    summary: Summary, ends: Floats, n_levels: int | None, samples: Samples
 ) -> tuple[float, float]:
-    """A p-value, and the largest difference in the share of a level or below a value."""
-    seen = np.sort(cells[~np.isnan(cells)])
+    """A p-value, and the largest difference in the share of a level or below a value.
+
+    Each cell is known to lie between its two `ends`, (2, n).
+    """
+    cells = ends[0]
+    seen, upper = np.sort(ends[:, ~np.isnan(cells)], axis=1)
     expected, found = np.array([[summary.missing], [1 - len(seen) / len(cells)]])
     p_missing = least(samples.difference(expected, found, found))
     if not len(seen):
@@ -92,18 +96,18 @@ def in_feature(
     values, expected = np.array(summary.values), np.array(summary.cumulative)
     if n_levels is None:
         rounding = np.minimum(1e-7 * abs(values), 0.01 * np.diff(values, append=np.inf))  # float32
-        found = seen.searchsorted(values + rounding, "right") / len(seen)
+        least_found, found = (x.searchsorted(values + rounding, "right") / len(seen) for x in (upper, seen))
     else:
         shares = np.diff(expected, prepend=0)
         expected = np.bincount(known_codes(values, n_levels), shares, n_levels + 1)
-        found = np.bincount(known_codes(seen, n_levels), minlength=n_levels + 1) / len(seen)
+        least_found = found = np.bincount(known_codes(seen, n_levels), minlength=n_levels + 1) / len(seen)
     observed = Samples(
         max(samples.training * (1 - summary.missing), 1),
         samples.batch * len(seen) / len(cells),
         samples.left_out,
     )
-    p_values = least(observed.difference(expected, found, found))
-    return least([p_missing, p_values]), float(abs(found - expected).max())
+    p_values = least(observed.difference(expected, least_found, found))
+    return least([p_missing, p_values]), float(abs(expected.clip(least_found, found) - expected).max())
 
 
 def in_shares(mixture: Mixture, responsibilities: Floats, samples: Samples) -> Floats:

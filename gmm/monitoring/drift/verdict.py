@@ -18,6 +18,7 @@ from gmm.monitoring.drift.shifts import Samples
 # Rows unlike any in training get half of the level, since with few training rows a small new
 # group can only just be told from a rare old one.
 _UNHEARD_OF, _TAIL, _BULK, _FEATURES, _SHARES, _CORRELATIONS = 0.5, 0.1, 0.1, 0.2, 0.05, 0.05
+_BASELINE_SLACK = 0.1  # standard deviations by which an estimated baseline may be off
 _MOSTLY = 0.9  # of a feature's cells
 _GROUP_LEVEL = 0.05
 _LISTED_PAIRS = 20
@@ -49,7 +50,7 @@ def drift(detector: Scorer, X: Any, level: float) -> Drift:
     ranks = shifts.ranks(p_values, not _varied(detector).any(), ranked)
     beyond, tail = shifts.in_tail(ranks, len(batch), ranked)
     bulk = _adjusted(shifts.in_bulk(p_values), _BULK)
-    features = _features(detector, batch, samples, bulk)
+    features = _features(detector, given, values, samples, bulk)
     shares, correlations = [], []
     # Otherwise the mixture is not the image of the rows that are compared.
     if report.converged and not detector.options.prior and not len(detector.bursts):
@@ -87,16 +88,19 @@ def _comparable(detector: Scorer, given: Floats, observed: Flags) -> Flags:
 
 
 def _features(
-    detector: Scorer, batch: Floats, samples: Callable[[float], Samples], bulk: float
+    detector: Scorer, given: Floats, values: Floats, samples: Callable[[float], Samples], bulk: float
 ) -> list[FeatureShift]:
     """A feature whose cells have mostly moved shares the p-value of the batch's `bulk`."""
-    found, n_levels = [], detector.schema.n_levels
+    found, n_levels, mixture = [], detector.schema.n_levels, detector.mixture
+    slack = np.zeros(mixture.n_columns)
+    slack[mixture.numeric] = _BASELINE_SLACK * np.sqrt(mixture.weights @ mixture.variances)
+    ends = np.array([detector.baseline.without_context(given, values + x) for x in (-slack, slack)])
     for j, (name, summary) in enumerate(zip(detector.features, detector.residuals, strict=True)):
-        cells = np.ascontiguousarray(batch[:, j])
+        cells = ends[:, :, j]
         p, distance = shifts.in_feature(
             summary, cells, n_levels.get(j), samples(summary.rows_per_unit)
         )
-        p = min(_adjusted(p, _FEATURES / batch.shape[1]), bulk if distance > _MOSTLY else 1)
+        p = min(_adjusted(p, _FEATURES / len(slack)), bulk if distance > _MOSTLY else 1)
         found.append(
             FeatureShift(name, p, distance, float(np.isnan(cells).mean()), summary.missing)
         )

@@ -45,17 +45,18 @@ def _units(curve: Curve) -> float:
 def _tail(curve: Curve, surprises: Floats) -> Floats:
     """The share of the curve's rows at or past each surprise.
 
-    Each knot is one row, and the rows that were thinned out lie evenly between the knots.
-    Interpolating the p-values instead would add half a row to every rank in every update.
+    A knot is one unit or a part of one, and the rows that were thinned out lie evenly between the
+    knots. Interpolating the p-values instead would add to every rank in every update.
     """
     n = _units(curve)
-    ranks = np.exp(curve.log_p) * (n + 1)
-    size = 1 + np.count_nonzero(ranks[:-1] > 1 + 1e-6)  # rows past the first rank have faded
-    knots, ranks = np.array(curve.surprises[:size]), np.append(ranks[:size], 0)
-    between = np.append(np.maximum(-np.diff(ranks[:-1]) - 1, 0), 0)
+    knots, ranks = np.array(curve.surprises), np.exp(curve.log_p) * (n + 1)
+    gaps = -np.diff(ranks)
+    own = np.minimum(np.append(gaps, gaps[-1] if len(gaps) else 1), 1)
+    ranks = np.append(ranks - 1 + own, 0)  # without the whole unit that a new row counts
+    between = np.append(np.maximum(-np.diff(ranks[:-1]) - own[:-1], 0), 0)
     following = knots.searchsorted(surprises)
-    ahead = following - np.interp(surprises, knots, np.arange(size))
-    tail: Floats = (ranks[following] + ahead * between[following - 1]) / n
+    ahead = following - np.interp(surprises, knots, np.arange(len(knots)))
+    tail: Floats = np.minimum.accumulate(ranks[following] + ahead * between[following - 1]) / n
     return tail
 
 

@@ -12,7 +12,7 @@ def test_a_shifted_feature_is_ranked_first():
     lags = abs(np.arange(16)[:, None] - np.arange(16))
     matrices = [0.9**lags, (-0.6) ** lags, np.where(lags, 0.9, 1)]
     truth = Mixture([0.5, 0.3, 0.2], rng.normal(0, 4, (3, 16)), matrices)
-    detector = Detector.fit(truth.sample(4000)[0])
+    detector = Detector.fit(truth.sample(4000, 0)[0])
     rows, shifted = truth.sample(500, seed=1)[0], rng.integers(16, size=500)
     rows[np.arange(500), shifted] += rng.choice([-5, 5], 500)
     flagged = detector.score(rows).is_anomaly
@@ -23,7 +23,7 @@ def test_a_shifted_feature_is_ranked_first():
 
 def test_a_broken_correlation_names_both_features():
     matrix = [[1, 0.95, 0], [0.95, 1, 0], [0, 0, 1]]
-    detector = Detector.fit(Mixture([1], [[0, 0, 0]], [matrix]).sample(5000)[0])
+    detector = Detector.fit(Mixture([1], [[0, 0, 0]], [matrix]).sample(5000, 0)[0])
     (reasons,) = detector.explain([[1.5, -1, 2]])
     assert [reason["feature"] for reason in reasons] == ["x0", "x1", "x2"]
     assert sum(reason["share"] for reason in reasons) == pytest.approx(1)
@@ -54,3 +54,16 @@ def test_levels_and_transformed_columns_are_explained_in_the_callers_terms():
     ]
     assert by_amount[0]["observed"] == 1e308
     assert by_amount[0]["expected"] == pytest.approx(np.exp(3), rel=0.1)
+
+
+@pytest.mark.parametrize("wild", [[135], [900], [1e300], [900, 900]])
+def test_only_the_wild_cells_are_blamed(wild):
+    matrix = 100 * (0.9 + 0.1 * np.eye(4))
+    detector = Detector.fit(Mixture([1], [[100, 100, 100, 190]], [matrix]).sample(3000, 0)[0])
+    row = [*wild, *[100] * (3 - len(wild)), 190]
+    (reasons,) = detector.explain([row])
+    assert sum(reason["share"] for reason in reasons[: len(wild)]) > 0.97
+    assert {reason["feature"] for reason in reasons[: len(wild)]} == {"x0", f"x{len(wild) - 1}"}
+    expected = {reason["feature"]: reason["expected"] for reason in reasons}
+    assert expected == pytest.approx({"x0": 100, "x1": 100, "x2": 100, "x3": 190}, abs=2)
+    assert detector.explain([row], top=1) == [reasons[:1]]

@@ -1,6 +1,7 @@
 """Dirty rows are not learned as normal, and clean ones are not punished for it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -64,7 +65,12 @@ def test_a_few_wild_rows_change_nothing(n, wild):
     dirty = Detector.fit(np.vstack([[[wild, 0]] * count, rows]))
     clean = Detector.fit(rows)
     assert_allclose(dirty.mixture.means, clean.mixture.means, atol=0.01)
-    assert dirty.threshold == pytest.approx(clean.threshold, abs=0.2)
+    by_density = [
+        Detector.fit(each, flag_by="density").threshold
+        for each in (rows, np.vstack([[[wild, 0]] * count, rows]))
+    ]
+    assert by_density[1] == pytest.approx(by_density[0], abs=0.2)
+    assert dirty.score([[12, -12], [0, 0]]).is_anomaly.tolist() == [True, False]
     assert dirty.report.set_aside.rows == list(range(count))
     assert "wild values" in dirty.warnings[0]
 
@@ -113,3 +119,46 @@ def test_uneven_weights_invent_no_components():
     detector = Detector.fit(rng.normal(size=(600, 4)), rng.lognormal(6, 1, 600))
     assert detector.mixture.n_components == 1
     assert not detector.drift(rng.normal(size=(2000, 4))).drifted
+
+
+@pytest.mark.parametrize("d", [1, 2, 8])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_share_of_scattered_anomalies_is_estimated(d, seed):
+    rng = np.random.default_rng(seed)
+    far = rng.normal(size=(1100, d))
+    far *= rng.uniform(8, 20, (1100, 1)) / np.linalg.norm(far, axis=1, keepdims=True)
+    rows = rng.permutation(np.vstack([rng.normal(size=(1900, d)), far[:100]]))
+    detector = Detector.fit(rows, contamination="auto")
+    assert detector.score(far[100:]).is_anomaly.mean() > 0.95
+    assert detector.score(rng.normal(size=(10_000, d))).is_anomaly.mean() < 0.02
+    assert detector.describe().contamination == pytest.approx(0.05, abs=0.01)
+    assert "contamination" in Detector.fit(rows).warnings[-1]
+
+
+@pytest.mark.parametrize("d", [1, 5])
+@pytest.mark.parametrize("kind", ["t3", "cauchy", "lognormal", "laplace", "pareto"])
+def test_clean_heavy_tails_are_not_taken_for_contamination(kind, d):
+    rng = np.random.default_rng(0)
+    draw = {
+        "t3": lambda size: rng.standard_t(3, size),
+        "cauchy": rng.standard_cauchy,
+        "lognormal": lambda size: rng.lognormal(0, 1.5, size),
+        "laplace": lambda size: rng.laplace(size=size),
+        "pareto": lambda size: rng.pareto(2, size),
+    }[kind]
+    detector = Detector.fit(draw((2000, d)), contamination="auto")
+    assert detector.score(draw((20_000, d))).is_anomaly.mean() < 0.02
+
+
+def test_labelled_rows_are_neither_fitted_nor_calibrated_on():
+    frame = pd.DataFrame(two_blobs(500), columns=["x", "y"]).assign(fraud=False)
+    known = pd.DataFrame({"x": np.linspace(7, 9, 300), "y": 0.0, "fraud": True})
+    detector = Detector.fit(pd.concat([known, frame]), label_column="fraud")
+    assert detector.schema.features == ("x", "y")
+    assert (detector.n_units, detector.report.n_rows, detector.report.set_aside.n_rows) == (
+        1000,
+        1000,
+        300,
+    )
+    assert detector.score(known).is_anomaly.all()
+    assert detector.update(pd.concat([known, frame[:50]])).report.n_rows == 1050

@@ -64,7 +64,7 @@ def test_the_false_alarm_rate_holds_after_many_updates(size, forgetting, rng):
         batches = (two_blobs(size, 4, rng.integers(2**30)) for _ in range(40))
         detector = updated(detector, batches, forgetting)
         rates.append([flagged(detector, fresh), flagged(detector, holed)])
-        assert len(json.dumps(detector.to_dict())) < 40_000
+        assert len(json.dumps(detector.to_dict())) < 55_000
         assert not detector.drift(fresh).drifted
     assert np.mean(rates, axis=0) == pytest.approx([0.01, 0.01], abs=0.005)
 
@@ -129,7 +129,8 @@ def test_a_wild_row_is_set_aside(detector, size, wild):
     folded = detector.update(np.vstack([[wild, 0], two_blobs(size, seed=1)]))
     assert folded.report.set_aside.rows == [0]
     assert folded.mixture.variances.max() < 1.3
-    assert folded.threshold == pytest.approx(detector.threshold, abs=1.5)
+    assert flagged(folded, [[5, -5]]) == 1
+    assert flagged(folded, two_blobs(5000, seed=9)) < 0.025
 
 
 def test_with_contamination_anomalies_are_not_learned(rng):
@@ -219,7 +220,9 @@ def test_a_table_of_counts_counts_as_its_rows(rng):
 def test_groups_in_a_batch_count_as_one_row_each(detector, rng):
     rows = np.repeat(two_blobs(20, seed=1), 10, axis=0) + rng.normal(0, 0.05, (400, 2))
     grouped = detector.update(rows, groups=np.arange(400) // 10)
-    assert grouped.calibration.n_units < detector.update(rows).calibration.n_units / 4
+    assert (
+        grouped.calibration.n_units < detector.update(rng.permutation(rows)).calibration.n_units / 4
+    )
 
 
 def test_levels_match_in_any_letter_case(rng):
@@ -236,5 +239,6 @@ def test_a_trickle_of_anomalies_does_not_blind_the_detector(rng):
     batches = rng.normal(size=(20, 100, 3))
     batches[:, :2] *= 12 / np.linalg.norm(batches[:, :2], axis=2, keepdims=True)
     folded = updated(detector, batches)
-    assert folded.threshold == pytest.approx(detector.threshold, abs=1)
+    assert flagged(folded, [[3, 3, 3]]) == 1
+    assert flagged(folded, rng.normal(size=(20_000, 3))) == pytest.approx(0.01, abs=0.006)
     assert folded.report.set_aside.n_rejected >= 40

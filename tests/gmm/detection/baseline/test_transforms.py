@@ -46,7 +46,7 @@ def test_densities_are_in_the_datas_own_units(sign):
 def test_samples_and_imputations_are_in_the_datas_own_units():
     rows = np.column_stack([payments(0), two_blobs(1000, 1, seed=1, apart=0)])
     detector = Detector.fit(rows)
-    drawn = detector.sample(200_000)[0][:, 0]
+    drawn = detector.sample(200_000, 0)[0][:, 0]
     assert_allclose(
         np.quantile(drawn, [0.1, 0.5, 0.9]), np.quantile(rows[:, 0], [0.1, 0.5, 0.9]), rtol=0.1
     )
