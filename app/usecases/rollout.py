@@ -42,9 +42,6 @@ class Incumbent(NamedTuple):
         return cls(None, warnings)
 
 
-Baseline = Incumbent
-
-
 @dataclass
 class Candidate:
     """A detector on its way to becoming a version."""

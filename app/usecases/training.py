@@ -10,7 +10,7 @@ from app.store.documents import Origin
 from app.store.names import LIVE, Ref
 from app.store.store import Store
 from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, check_work
-from app.usecases.rollout import SAMPLE_ROWS, Baseline, Candidate
+from app.usecases.rollout import SAMPLE_ROWS, Candidate, Incumbent
 from gmm.data.inputs import as_partitioned
 from gmm.detection.diagnostics import unused_context
 from gmm.detection.roles import Roles
@@ -60,10 +60,10 @@ def _train(
     mixture = detector.mixture
     check_size(mixture.n_components, len(detector.features), mixture.covariance_type, settings)
 
-    baseline = Baseline.of(store, store.catalogue.model(order.name))
+    incumbent = Incumbent.of(store, store.catalogue.model(order.name))
     # A start that the caller gave fixes the order of the components.
-    if baseline.detector and not isinstance(options.init, Start):
-        detector = detector.aligned_to(baseline.detector)
+    if incumbent.detector and not isinstance(options.init, Start):
+        detector = detector.aligned_to(incumbent.detector)
     ignored = {column.name: column.reason for column in table.ignored_columns}
     origin = Origin(
         ignored_columns=ignored,
@@ -75,7 +75,7 @@ def _train(
     candidate = Candidate(detector, origin, options.promote)
     roles, sample = Roles.of(table.schema, options), data.draw(SAMPLE_ROWS, seed=0)
     sample = roles.select(sample[~roles.labelled(sample.values)])
-    candidate.review(baseline, sample.values, sample.weights)
+    candidate.review(incumbent, sample.values, sample.weights)
     return candidate
 
 
@@ -107,7 +107,7 @@ def update(
         table_options=base_origin.table_options,
     )
     candidate = Candidate(detector, origin, options.promote)
-    candidate.review(Baseline.of(store, model), rows.points, rows.sample_weight)
+    candidate.review(Incumbent.of(store, model), rows.points, rows.sample_weight)
     if (live := model.aliases.get(LIVE, version)) != version:
         candidate.objection = f"it builds on version {version}, but version {live} is live"
     return candidate

@@ -150,9 +150,6 @@ def effective_size(units: Integers, weights: Floats) -> float:
     return float(totals.sum() ** 2 / (totals @ totals))
 
 
-worth = effective_size
-
-
 def _hashes(cells: Floats) -> Array:
     """One number a row, equal for equal rows, whatever their size."""
     bits = np.ascontiguousarray(cells).view(np.uint64)

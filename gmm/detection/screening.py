@@ -18,12 +18,13 @@ from gmm.model.mixture import Mixture
 
 SUSPECT_SHARE = 0.1  # more remote rows than this are a population, unless the caller says not
 _SLACK = 1.25  # a share in a sample may exceed its bound by chance
-_ANCHORS = np.array([0.75, 0.9])  # the quantiles of the normal rows through which the tail runs
+_ANCHORS = np.array([0.85, 0.97])  # the quantiles of the normal rows through which the tail runs
 _FALSE_DISCOVERIES = 0.1  # of the rows set aside, the share that may be normal,
 _MOST_LOST = 0.005  # and of the normal rows, the share that may be set aside
 _APART = 10  # how much further out than an admitted population a row must lie to be set aside
+# Few components: many would tile a cluster, and its own rim would seem to break off.
 _CORE = ensembles.Recipe(
-    n_members=1, n_components=8, n_rows=4096, most_full_columns=64, heavy_only=False
+    n_members=1, n_components=4, n_rows=4096, most_full_columns=64, heavy_only=False
 )
 _CLIPS = 10, 1e4  # robust deviations at which values are clipped: to rank rows, and to fit them
 

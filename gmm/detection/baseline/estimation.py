@@ -171,7 +171,9 @@ class _Column:
                 )
             else:
                 keys = self._keys(key)
-                table = levels.uncertainty(self.counts[key][keys.astype(int)], self.terms) * (removed > 0)
+                table = levels.uncertainty(self.counts[key][keys.astype(int)], self.terms) * (
+                    removed > 0
+                )
                 term = Term(residual.column, "scale", key, keys, None, table, default)
             residual.apply(term)
             self.terms.append(term)

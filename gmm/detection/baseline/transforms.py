@@ -171,6 +171,7 @@ def _mixture_fit(x: Floats) -> float:
     This is the rival to beat: unequal clusters are skewed too, and need no transform.
     """
     rows = Rows(x[:, None], Schema.unnamed(1))
-    three = Fitter(rows, FitOptions()).refit(rows, 3, STRUCTURES["diag"])
+    search = Fitter(rows, FitOptions()).searcher(rows, STRUCTURES["diag"])
+    three = search.started("kmeans", 3, race=1, steps=8).mixture
     by_three = three.evaluate(rows.values)[0].mean() - 3 * np.log(len(x)) / len(x)
     return float(max(by_three, -np.log(2 * np.pi * np.e * x.var()) / 2))

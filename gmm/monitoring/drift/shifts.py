@@ -96,18 +96,24 @@ def in_feature(
     values, expected = np.array(summary.values), np.array(summary.cumulative)
     if n_levels is None:
         rounding = np.minimum(1e-7 * abs(values), 0.01 * np.diff(values, append=np.inf))  # float32
-        least_found, found = (x.searchsorted(values + rounding, "right") / len(seen) for x in (upper, seen))
+        least_found, found = (
+            x.searchsorted(values + rounding, "right") / len(seen) for x in (upper, seen)
+        )
     else:
         shares = np.diff(expected, prepend=0)
         expected = np.bincount(known_codes(values, n_levels), shares, n_levels + 1)
-        least_found = found = np.bincount(known_codes(seen, n_levels), minlength=n_levels + 1) / len(seen)
+        least_found = found = np.bincount(
+            known_codes(seen, n_levels), minlength=n_levels + 1
+        ) / len(seen)
     observed = Samples(
         max(samples.training * (1 - summary.missing), 1),
         samples.batch * len(seen) / len(cells),
         samples.left_out,
     )
     p_values = least(observed.difference(expected, least_found, found))
-    return least([p_missing, p_values]), float(abs(expected.clip(least_found, found) - expected).max())
+    return least([p_missing, p_values]), float(
+        abs(expected.clip(least_found, found) - expected).max()
+    )
 
 
 def in_shares(mixture: Mixture, responsibilities: Floats, samples: Samples) -> Floats:

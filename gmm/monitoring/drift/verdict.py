@@ -88,7 +88,11 @@ def _comparable(detector: Scorer, given: Floats, observed: Flags) -> Flags:
 
 
 def _features(
-    detector: Scorer, given: Floats, values: Floats, samples: Callable[[float], Samples], bulk: float
+    detector: Scorer,
+    given: Floats,
+    values: Floats,
+    samples: Callable[[float], Samples],
+    bulk: float,
 ) -> list[FeatureShift]:
     """A feature whose cells have mostly moved shares the p-value of the batch's `bulk`."""
     found, n_levels, mixture = [], detector.schema.n_levels, detector.mixture

@@ -39,6 +39,7 @@ class Learner:
         few = (
             self.old.calibration.n_units < SAMPLE_ROWS / 2
         )  # or else calibration saw only a sample
+        parts = {"weights": start.weights, "means": start.means, "covariances": start.blocks}
         regularizer = Regularizer(
             self._columns(statistics),
             options.regularization,
@@ -46,6 +47,7 @@ class Learner:
             training.POLICY.tolerance,
             training.POLICY.least_share,
             row_weight=self.old.report.n_rows / self.old.calibration.n_units if few else 1,
+            fixed={name: parts[name] for name in options.fixed},
         )
         # The memory holds the old rows' part of the regularisation, so only the batch's is added.
         objective = _scaled(regularizer.objective(statistics, start.structure), share)
