@@ -66,7 +66,9 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
     # Under a header with commas, only a quoted cell can hold a decimal comma.
     if plain and expected and (options.decimal or data.find(b'"', len(first), SAMPLE_BYTES) < 0):
         names = _plain_header(first, tuple(expected))
-        if names and not _BRACKET.match(data, len(first), 2 * _LONGEST_HEADER):  # which may begin a line of units
+        if names and not _BRACKET.match(
+            data, len(first), 2 * _LONGEST_HEADER
+        ):  # which may begin a line of units
             return Dialect(",", options.decimal, names, len(names), len(first), 2)
     spend(30 * min(len(data), SAMPLE_BYTES), 0.003 + 1e-7 * min(len(data), SAMPLE_BYTES))
     text = _sample(data)
