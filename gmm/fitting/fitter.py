@@ -37,7 +37,7 @@ _CHEAP_PASS = 2**23  # rows × columns², up to which a search can afford many s
 def _tolerance(n_rows: int, n_parameters: int) -> float:
     """Nats a row that are not worth a wait: far less than noise gains, half a nat a parameter."""
     if n_parameters > _MANY_PARAMETERS:
-        return min(1e-4, 1e-3 * n_parameters / n_rows)
+        return min(2e-3, 0.01 * n_parameters / n_rows)
     return min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6)
 
 
