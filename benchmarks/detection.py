@@ -1,21 +1,44 @@
-"""Detection quality on labelled sets, beside kNN and IsolationForest.
+"""Detection on labelled sets with default options, beside kNN and IsolationForest.
 
-    python -m benchmarks.detection FOLDER
+    python -m benchmarks.detection DATA [ranking] [servers] [training]
 
-FOLDER holds ADBench's .npz files (Han et al. 2022), with keys X and y (1 is an anomaly).
+DATA holds adbench/*.npz (Han et al. 2022; keys X and y, where 1 is an anomaly) and
+servers/*.parquet (Li et al. 2021). To measure another release, run this file by its path with that
+release's tree in PYTHONPATH.
 """
 
 import argparse
-from collections import defaultdict
+import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import gmm
+
+
+def adbench(folder):
+    for path in sorted(folder.glob("adbench/*.npz")):
+        with np.load(path) as data:
+            yield path.stem, data["X"], data["y"]
+
+
+def hosts(folder):
+    """Each host's name, training rows, test rows and test labels."""
+    for path in sorted(folder.glob("servers/*.parquet")):
+        yield path.stem, *halves(pd.read_parquet(path))
+
+
+def halves(frame):
+    train, test = (frame[frame.split == name] for name in ("train", "test"))
+    return *(x.drop(columns=["label", "split"]) for x in (train, test)), test.label.to_numpy()
 
 
 def split(X, y, clean, seed):
@@ -30,64 +53,120 @@ def split(X, y, clean, seed):
     return X[train].astype(float), X[test].astype(float), y[test]
 
 
+# Each method returns scores that are higher for odder rows, and its flags at a nominal 1%.
+
+
+def ours(train, test, seed):
+    scores = gmm.Detector.fit(train).score(test)
+    return -scores.p_value, scores.is_anomaly
+
+
 def knn(train, test, seed):
     scaler = StandardScaler().fit(train)
     index = NearestNeighbors(n_neighbors=5).fit(scaler.transform(train))
-    return index.kneighbors(scaler.transform(test))[0][:, -1]
+    scores = index.kneighbors(scaler.transform(test))[0][:, -1]
+    return scores, scores > np.quantile(index.kneighbors()[0][:, -1], 0.99)
 
 
 def forest(train, test, seed):
-    return -IsolationForest(random_state=seed).fit(train).score_samples(test)
+    model = IsolationForest(random_state=seed).fit(train)
+    scores = -model.score_samples(test)
+    return scores, scores > np.quantile(-model.score_samples(train), 0.99)
 
 
-def ours(**options):
-    return lambda train, test, seed: -gmm.Detector.fit(train, **options).score(test).p_value
+METHODS = {"ours": ours, "kNN": knn, "IsolationForest": forest}
 
 
-METHODS = {
-    ("clean", "ours"): ours(),
-    ("clean", "kNN"): knn,
-    ("clean", "IsolationForest"): forest,
-    ("dirty", "ours, contamination=0.1"): ours(contamination=0.1),
-    ("dirty", "ours"): ours(),
-    ("dirty", "kNN"): knn,
-    ("dirty", "IsolationForest"): forest,
-}
+def measures(labels, scores, flags):
+    """AUROC, average precision, the share that outranks 99% of normal rows, and false alarms."""
+    normal = labels == 0
+    caught = np.mean(scores[~normal] > np.quantile(scores[normal], 0.99))
+    areas = roc_auc_score(labels, scores), average_precision_score(labels, scores)
+    return 100 * np.array([*areas, caught, flags[normal].mean()])
+
+
+def ranking(folder, methods, seeds=5):
+    print("| ADBench | Clean: AUROC, caught | Dirty: AUROC, caught | Clean: false alarms |")
+    print("|---|---|---|---|")
+    for name in methods:
+        found, sizes = [], []
+        for _, X, y in adbench(folder):
+            splits = [split(X, y, clean, seed) for clean in (True, False) for seed in range(seeds)]
+            runs = [measures(x[2], *METHODS[name](*x[:2], i % seeds)) for i, x in enumerate(splits)]
+            found.append(np.reshape(runs, (2, seeds, -1)).mean(axis=1))
+            sizes.append(len(splits[0][0]))
+        (clean, dirty), alarms = np.mean(found, axis=0), np.array(found)[:, 0, 3]
+        large = np.array(sizes) >= 500
+        print(
+            f"| {name} | {clean[0]:.1f}, {clean[2]:.1f}% | {dirty[0]:.1f}, {dirty[2]:.1f}% "
+            f"| median {np.median(alarms):.2f}%; worst from 500 rows {alarms[large].max():.2f}%; "
+            f"mean of smaller sets {alarms[~large].mean():.2f}% |",
+            flush=True,
+        )
+
+
+def print_hosts(name, found):
+    (auroc, precision, _, _), alarms = np.mean(found, axis=0), np.array(found)[:, 3]
+    print(
+        f"| {name} | {np.median(alarms):.1f}% ({alarms.max():.0f}%) | {auroc:.1f} | {precision:.1f} |"
+    )
+
+
+def print_hosts_header():
+    print(
+        "| Servers | Median false alarms (worst) | AUROC | Average precision |\n|---|---|---|---|"
+    )
+
+
+def servers(folder, methods):
+    """The rows in their order, without their timestamps."""
+    print_hosts_header()
+    for name in methods:
+        found = []
+        for _, *frames, labels in hosts(folder):
+            train, test = (x.drop(columns="timestamp").to_numpy() for x in frames)
+            found.append(measures(labels, *METHODS[name](train, test, 0)))
+        print_hosts(name, found)
+
+
+def bic_sweep(train):
+    scaled = StandardScaler().fit_transform(train)
+    with warnings.catch_warnings(action="ignore"):
+        return min(
+            GaussianMixture(k, random_state=0).fit(scaled).bic(scaled) for k in (1, 2, 4, 8, 16)
+        )
+
+
+def training(folder, methods):
+    seconds = {gmm.Detector.fit: 0.0, bic_sweep: 0.0}
+    gmm.warm_up()
+    gmm.set_threads(1)
+    gmm.Detector.fit(np.random.default_rng(0).normal(size=(100, 2)))
+    with threadpool_limits(1):
+        for _, X, y in adbench(folder):
+            for train in (split(X, y, clean, 0)[0] for clean in (True, False)):
+                for fit in seconds:
+                    start = time.perf_counter()
+                    fit(train)
+                    seconds[fit] += time.perf_counter() - start
+    own, peer = seconds.values()
+    print(
+        f"Training on every set, clean and dirty: {own:.1f} s; BIC sweep {peer:.1f} s; {peer / own:.1f}x"
+    )
+
+
+PARTS = {part.__name__: part for part in (ranking, servers, training)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
-
-    print("| Set | Rows | False alarms | " + " | ".join(map(": ".join, METHODS)) + " |")
-    print("|---" * (3 + len(METHODS)) + "|")
-    means, alarms = [], []
-    for path in sorted(arguments.folder.glob("*.npz")):
-        with np.load(path) as data:
-            X, y = data["X"], data["y"]
-        areas, flags = defaultdict(list), []
-        for seed in range(arguments.seeds):
-            for (protocol, name), method in METHODS.items():
-                train, test, labels = split(X, y, protocol == "clean", seed)
-                scores = method(train, test, seed)
-                areas[protocol, name].append(100 * roc_auc_score(labels, scores))
-                if (protocol, name) == ("clean", "ours"):
-                    n_rows = len(train)
-                    flags.append(-scores[labels == 0] <= 0.01)
-        means.append([np.mean(each) for each in areas.values()])
-        alarms.append((n_rows, np.concatenate(flags)))
-        cells = " | ".join(f"{area:.1f}" for area in means[-1])
-        print(f"| {path.stem} | {n_rows} | {alarms[-1][1].mean():.2%} | {cells} |", flush=True)
-    print("| Mean AUROC | | | " + " | ".join(f"{area:.1f}" for area in np.mean(means, 0)) + " |")
-
-    small = np.concatenate([flags for n_rows, flags in alarms if n_rows < 500])
-    print(
-        f"\nFalse alarms at a nominal 1%: median {np.median([f.mean() for _, f in alarms]):.2%};"
-        f" worst with 500 or more rows {max(f.mean() for n, f in alarms if n >= 500):.2%};"
-        f" smaller sets pooled {small.mean():.2%}"
-    )
+    for name in arguments.parts:
+        PARTS[name](arguments.folder, list(METHODS)[: 1 if arguments.no_peers else None])
+        print()
 
 
 if __name__ == "__main__":

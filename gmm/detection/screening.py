@@ -14,6 +14,7 @@ from gmm.data.rows import Rows
 from gmm.data.schema import Schema
 from gmm.detection import ensembles
 from gmm.detection.summaries import robust_scale
+from gmm.model import covariance
 from gmm.model.mixture import Mixture
 
 SUSPECT_SHARE = 0.1  # more remote rows than this are a population, unless the caller says not
@@ -26,6 +27,7 @@ _APART = 10  # how much further out than an admitted population a row must lie t
 _CORE = ensembles.Recipe(
     n_members=1, n_components=4, n_rows=4096, most_full_columns=64, heavy_only=False
 )
+_WIDENING = 0.05
 _CLIPS = 10, 1e4  # robust deviations at which values are clipped: to rank rows, and to fit them
 
 
@@ -72,17 +74,31 @@ class Remoteness:
             near.values
         )
         kept = levels >= np.quantile(levels, trim, weights=weights, method="inverted_cdf")
-        *unseen, core = ensembles.cross_fit(
-            _CORE, clipped(_CLIPS[1])[kept], folds[kept], scales, rng
-        )
+        # Only ties, and too few rows for a shape, call for a blur that would hide a thin direction.
+        ties = 1 - np.array([len(np.unique(x, equal_nan=False)) for x in values.T]) / len(rows)
+        need = np.minimum(ties + (_CORE.n_components * len(numeric) / len(rows)) ** 2, 1)
+        core_rows = clipped(_CLIPS[1])[kept]
+        *unseen, core = ensembles.cross_fit(_CORE, core_rows, folds[kept], scales * need**0.5, rng)
         found = np.empty(len(rows))
         for f, each in enumerate(unseen):
-            found[folds == f] = distances(each.members[0], values[folds == f])
-        return cls(core.members[0], numeric, found, weights)
+            found[folds == f] = distances(_widened(each), values[folds == f])
+        return cls(_widened(core), numeric, found, weights)
 
     def screen(self, bound: float, least: float = 0.0) -> Screen:
         """The screen for at most the share `bound` of the rows, and none nearer than `least`."""
         return Screen(self.core, self.numeric, cutoff(self.distances, self.weights, bound, least))
+
+
+def _widened(core: ensembles.Ensemble) -> Mixture:
+    """Each component with a part of the whole mixture's covariance, lest a tile's edge be a break."""
+    (mixture,) = core.members
+    blocks, weights = mixture.blocks, mixture.weights
+    whole = np.tensordot(
+        weights, blocks + covariance.outer(mixture.means - weights @ mixture.means, blocks), 1
+    )
+    return Mixture.assemble(
+        weights, mixture.means, blocks + _WIDENING * whole, mixture.structure, {}
+    )
 
 
 def distances(mixture: Mixture, values: Floats, columns: Integers | slice = slice(None)) -> Floats:

@@ -14,6 +14,7 @@ from gmm.errors import OptionError
 LEAST_ROWS = 5  # no stored number rests on fewer, so that a model gives away no row
 QUANTILES = 64
 _BINS = 32
+_CENTRAL_RANGE = 2.56  # standard deviations that the central 80% of a Gaussian span
 ATOM_SHARE = 0.02  # of a column's cells on one value, for that to be a point mass
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -94,7 +95,14 @@ def robust_scale(cells: Floats, trim: float = 0.1) -> tuple[float, float]:
         return float(distinct.sum()), 0.0
     cut = min(int(np.ceil(trim * len(distinct))), (len(distinct) - 2) // 2)
     extent = distinct[-1 - cut] - distinct[cut] if cut else np.diff(distinct).min()
-    return float(np.median(cells)), float(extent / 2.56)  # a Gaussian's central 80%
+    return float(np.median(cells)), float(extent / _CENTRAL_RANGE)
+
+
+def spread(cells: Floats) -> float:
+    """The same deviation for cells that have no wild value, where each of a few values counts."""
+    return float(
+        np.ptp(np.quantile(np.unique(cells[~np.isnan(cells)]), [0.1, 0.9])) / _CENTRAL_RANGE
+    )
 
 
 def _knots(distinct: Floats, counts: Array) -> Floats:

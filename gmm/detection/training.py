@@ -19,7 +19,7 @@ from gmm.detection.report import LISTED_ROWS, Report, SetAside
 from gmm.detection.roles import Roles, column
 from gmm.detection.scorer import Scorer
 from gmm.detection.screening import Remoteness, Screen
-from gmm.detection.summaries import LEAST_ROWS, Summary, robust_scale
+from gmm.detection.summaries import LEAST_ROWS, Summary, robust_scale, spread
 from gmm.detection.views import Views, find_limits, find_sides
 from gmm.errors import DataError
 from gmm.fitting.em import Progress
@@ -238,7 +238,7 @@ def _views(
     sums = ensembles.fold_sums(mixture, fitter.counted(rows), folds)[:FOLDS]
     mixtures = [regularizer.objective(x, mixture.structure).maximize(x, mixture) for x in sums]
     deviations = np.sqrt(columns.variances)
-    spreads = [robust_scale(rows.values[:, j])[1] for j in columns.numeric]
+    spreads = [spread(rows.values[:, j]) for j in columns.numeric]
     fine = ensembles.cross_fit(
         ensembles.FINE, rows, folds, np.maximum(spreads, columns.steps + 1e-9 * deviations), rng
     )

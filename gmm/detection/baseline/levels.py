@@ -39,7 +39,7 @@ def scale(residual: Residual, key: int, keys: Floats, like: Term | None = None) 
 
 
 def uncertainty(counts: Floats, terms: Sequence[Term]) -> Floats:
-    """The log of the factor by which these keyed `terms`, from so many rows, widen a new residual."""
+    """The log of the factor by which keyed `terms`, from so many rows, widen a new residual."""
     scaled = any(term.kind == "scale" and term.prior for term in terms)
     counts = counts.clip(1)[:, None]
     return np.asarray(np.log1p(1 / counts) / 2 + scaled * _STUDENT / counts)
