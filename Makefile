@@ -12,10 +12,11 @@ test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # DATA names a folder of labelled sets, and adds the benchmarks of detection.
-BENCHMARKS ?= library search serving operations costs client tables drift fleet scale
+BENCHMARKS ?= library search serving operations costs client tables records drift fleet scale
 bench: .venv/.bench
 	@for name in $(BENCHMARKS); do echo; echo "## $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
 	$(if $(DATA),$(BIN)/python -m benchmarks.detection $(DATA) && $(BIN)/python -m benchmarks.context $(DATA))
+	$(if $(DATA),$(BIN)/python -m benchmarks.mclust $(DATA)/mclust)
 
 chaos: .venv/.dev
 	KILL_ROUNDS=100 $(BIN)/pytest tests/app/jobs/test_runner.py

@@ -35,7 +35,7 @@ def servers(folder):
             moved += [host] * detector.drift(test[labels == 0]).drifted
         print_hosts(name, found)
         notes.append(
-            f"{name}: drift on {sum(alarms)} of {len(alarms)} training days; test rows of {moved}"
+            f"{name}: drift on {sum(alarms)} of {len(alarms)} training days, and on {moved}"
         )
     rows = pd.concat(train.assign(host=host) for host, train, _, _ in fleet)
     detector = gmm.Detector.fit(rows, time_column="timestamp", entity_column="host")
@@ -48,9 +48,7 @@ def taxi(folder):
     detector = gmm.Detector.fit(train, time_column="timestamp")
     auroc, _, _, alarms = judged(detector, test, labels)
     cut = detector.score(test[test.timestamp.dt.hour == 19].assign(value=3500)).is_anomaly.mean()
-    print(
-        f"Taxi: AUROC {auroc:.1f}, false alarms {alarms:.2f}%, evenings cut to 3,500 flagged {cut:.0%}"
-    )
+    print(f"Taxi: AUROC {auroc:.1f}, false alarms {alarms:.2f}%, cut evenings {cut:.0%}")
 
 
 def sales(folder):
@@ -59,13 +57,14 @@ def sales(folder):
     complete = test.notna().all(axis=1).to_numpy()
     for flag_by in ("auto", "density"):
         scores = gmm.Detector.fit(train, entity_column="Prod", flag_by=flag_by).score(test)
+        alarms = scores.is_anomaly[few & (labels == 0)].mean()
         tops = [
             np.mean(scores.p_value[at][labels[at] == 1] <= np.quantile(scores.p_value[at], 0.01))
             for at in (slice(None), complete)
         ]
         print(
-            f"Sales, flag_by={flag_by}: {tops[0]:.0%} of the frauds in the top 1% ({tops[1]:.0%} among "
-            f"complete rows); false alarms with few rows {scores.is_anomaly[few & (labels == 0)].mean():.2%}"
+            f"Sales, flag_by={flag_by}: {tops[0]:.0%} of the frauds in the top 1% "
+            f"({tops[1]:.0%} among complete rows); false alarms with few rows {alarms:.2%}"
         )
 
 

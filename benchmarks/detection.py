@@ -107,9 +107,8 @@ def ranking(folder, methods, seeds=5):
 
 def print_hosts(name, found):
     (auroc, precision, _, _), alarms = np.mean(found, axis=0), np.array(found)[:, 3]
-    print(
-        f"| {name} | {np.median(alarms):.1f}% ({alarms.max():.0f}%) | {auroc:.1f} | {precision:.1f} |"
-    )
+    rates = f"{np.median(alarms):.1f}% ({alarms.max():.0f}%)"
+    print(f"| {name} | {rates} | {auroc:.1f} | {precision:.1f} |")
 
 
 def print_hosts_header():
@@ -150,9 +149,7 @@ def training(folder, methods):
                     fit(train)
                     seconds[fit] += time.perf_counter() - start
     own, peer = seconds.values()
-    print(
-        f"Training on every set, clean and dirty: {own:.1f} s; BIC sweep {peer:.1f} s; {peer / own:.1f}x"
-    )
+    print(f"Training, clean and dirty: {own:.1f} s; BIC sweep {peer:.1f} s; {peer / own:.1f}x")
 
 
 PARTS = {part.__name__: part for part in (ranking, servers, training)}

@@ -26,3 +26,11 @@ def test_the_library_examples_run(server):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_fleet_guide_gets_to_an_explained_alert(start_server):
+    score = json.loads(run_examples("docs/fleet.md", start_server()))
+    assert (score["is_anomaly"], score["pooled"]) == ([False, True, False], [False, False, True])
+    ((reason,),) = filter(None, score["explanation"])
+    assert reason["feature"] == "requests"
+    assert [reason[x] for x in ("low", "expected", "high")] == pytest.approx([80, 100, 120], abs=6)

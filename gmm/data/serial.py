@@ -62,8 +62,8 @@ def creeps(cells: Floats) -> bool:
     cells = cells[abs(cells) < 1e100]
     if len(cells) < _FEWEST_ROWS:
         return False
-    quartiles = [np.quantile(x, [0.25, 0.5, 0.75]) for x in np.array_split(cells, _STRETCHES)]
-    low, middle, high = np.transpose(quartiles)
+    ordered = np.sort(cells[: len(cells) // _STRETCHES * _STRETCHES].reshape(_STRETCHES, -1))
+    low, middle, high = ordered[:, np.arange(1, 4) * ordered.shape[1] // 4].T
     steps, trend = np.diff(middle), middle[-1] - middle[0]
     return bool((steps * np.sign(trend) > 0).all() and abs(trend) > np.median(high - low))
 

@@ -90,7 +90,7 @@ class Remoteness:
 
 
 def _widened(core: ensembles.Ensemble) -> Mixture:
-    """Each component with a part of the whole mixture's covariance, lest a tile's edge be a break."""
+    """Each component with a part of the whole covariance, lest its edge seem a break."""
     (mixture,) = core.members
     blocks, weights = mixture.blocks, mixture.weights
     whole = np.tensordot(
