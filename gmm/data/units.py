@@ -62,7 +62,7 @@ def timeline(
         return None
     if stamps is not None and len(np.unique(stamps[:: 1 + len(stamps) // 4096])) > 2 * FOLDS:
         return np.where(np.isnan(stamps), np.nanmin(stamps), stamps)
-    if rows.weights is not None:
+    if np.ptp(rows.frequencies):
         return None
     # A copy takes its original's place, and each entity's rows are a series of their own.
     cells = rows.values

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -31,6 +31,8 @@ class Curve:
     surprises: list[Annotated[float, Field(ge=-1e301, le=1e301)]]  # rising
     log_p: list[Annotated[float, Field(ge=-100, le=0)]]  # falling
     tail_scale: Annotated[float, Field(ge=1, le=1e301)]
+    # In a time series a row is part of a block, and the rest of that block is added to its rank.
+    rest: Annotated[float, Field(ge=0, le=1)] = 0.0
 
     def __post_init__(self) -> None:
         if not 0 < len(self.surprises) == len(self.log_p):
@@ -46,6 +48,7 @@ class Curve:
         weights: Floats,
         n_units: float,
         knots: int = FEW_KNOTS,
+        rest: float = 0.0,
     ) -> Self:
         """From samples of the same rows' levels; each p is the largest that one gives.
 
@@ -56,8 +59,8 @@ class Curve:
         ranks = np.cumsum(np.fliplr(masses), axis=1).max(axis=0)[::-1] * (n_units / weights.sum())
         steps = np.diff(ranks, append=0) < 0
         surprises, ranks = surprises[steps], ranks[steps]
-        # A new row is a whole unit, however small a part of one each of these rows is.
-        ranks = np.maximum(ranks, np.append(ranks[1:], 0) + 1).clip(max=n_units)
+        ranks = (ranks + rest).clip(max=n_units)
+        ranks = np.maximum(ranks, 0.9 + 0.1 * ranks)  # part of one group is still one unit
         # An exponential tail through the top few; the median keeps one wild row from setting it.
         top = surprises[ranks <= max(5, min(30, n_units / 5))][::-1]
         spacings = -np.diff(top) * np.arange(1, len(top))
@@ -69,7 +72,7 @@ class Curve:
         wanted = np.append(np.geomspace(ranks[-1], ranks[0], size), np.linspace(1, ranks[0], size))
         kept = np.unique(np.searchsorted(-ranks, -wanted).clip(max=len(ranks) - 1))
         log_p = np.log(np.minimum(ranks[kept] / (n_units + 1), 1))
-        return cls(n_missing, surprises[kept].tolist(), log_p.tolist(), float(scale))
+        return cls(n_missing, surprises[kept].tolist(), log_p.tolist(), float(scale), rest)
 
     def p_values(self, levels: Floats) -> Floats:
         return self.judge(levels, _NO_SHARES, 0.0)[1]
@@ -117,15 +120,15 @@ class Calibration:
             result[near] *= self.curves[i].p_values(levels[near]) ** (1 - abs(position[near] - i))
         return result
 
-    @property
-    def n_numbers(self) -> int:
-        return sum(2 * len(curve.log_p) for curve in self.curves)
+    def of_joined(self) -> Self:
+        """For surprises that are p-values to the power -½: past the last, p falls as those do."""
+        curves = [replace(x, tail_scale=max(x.surprises[-1] / 2, 1)) for x in self.curves]
+        return replace(self, curves=curves)
 
     def interval(self, rate: float) -> tuple[float, float]:
         """Where the true false-alarm rate lies, with 95% confidence."""
-        rank = rate * (self.n_units + 1)
-        low = scipy.special.betaincinv(rank, self.n_units + 1 - rank, 0.025)
-        rank = max(rank, 1)  # past the last row, only the tail's assumed shape says more
-        return float(low), max(
-            rate, float(scipy.special.betaincinv(rank, self.n_units + 1 - rank, 0.975))
-        )
+        # Where rows are related, their worth is itself an estimate, and may be half as much.
+        n = self.n_units * (1 + 1 / max(self.rows_per_unit, 1)) / 2 + 1
+        low = scipy.special.betaincinv(rate * n, n - rate * n, 0.025)
+        rank = max(rate * n, 1)  # past the last row, only the tail's assumed shape says more
+        return float(low), max(rate, float(scipy.special.betaincinv(rank, n - rank, 0.975)))

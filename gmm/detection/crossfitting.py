@@ -10,16 +10,16 @@ from gmm.data import serial
 from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 from gmm.data.units import Units, effective_size, written_out
-from gmm.detection.calibration import KNOTS, Calibration, Curve
+from gmm.detection.calibration import FEW_KNOTS, KNOTS, Calibration, Curve
 from gmm.detection.views import Views
 
 SAMPLE_ROWS = 65_536  # enough to confirm a false-alarm rate of 0.01%
 _MISSING_SHARES = (0.15, 0.3, 0.5, 0.8)  # of a row's cells, at which there is a curve
 _MOST_GAPS = 48  # rows with more use the curve for this many; a row costs its gaps cubed
 _ENOUGH_ROWS = 300  # for a curve; where fewer have so few gaps, those with the fewest stand in
-_TAIL = 0.05  # the share of rows whose clustering in time stands for that of false alarms
+_TAIL = 0.03  # the share of rows whose clustering in time stands for that of false alarms
 _SPLITS = np.array([0.03, 0.25, 0.5, 0.75, 0.97])  # quantiles of a column
-_MOST_CLUSTERING = 3  # times that of all rows
+_MOST_CLUSTERING = 2  # times that of all rows
 # A row's own rank counts it, which a new row's does not. Half a rank puts them on one footing.
 _OWN_RANK = 0.5
 
@@ -57,6 +57,11 @@ class Sample:
     def weighted(self, weights: Floats) -> "Sample":
         return replace(self, rows=self.rows.weighted(weights))
 
+    def curve(self, n_missing: int, levels: Sequence[Floats]) -> Curve:
+        n_units, knots = self.size(levels[0]), FEW_KNOTS if n_missing else KNOTS
+        rest = 0 if self.units.times is None else max(1 - n_units / len(self), 0)
+        return Curve.of(n_missing, levels, self.rows.frequencies, n_units, knots, rest)
+
     def size(self, levels: Floats) -> float:
         """How many independent observations the rows are worth for the tail of their `levels`."""
         weights, tail = self.rows.frequencies, levels < np.quantile(levels, _TAIL)
@@ -89,7 +94,7 @@ def calibrate(versions: Sequence[Views], sample: Sample, rng: np.random.Generato
     its own rows do, so those bound the p-values from below.
     """
     final, width = versions[-1], sample.rows.values.shape[1]
-    slack = _OWN_RANK / (effective_size(sample.units.labels, sample.rows.frequencies) + 1)
+    slack = _OWN_RANK * np.exp(final.curves[0].log_p[-1]) if final.curves else 0
     counts = {min(round(share * width), width - 1, _MOST_GAPS) for share in _MISSING_SHARES}
     curves = []
     for n_missing in sorted({0, min(1, width - 1), *counts}):
@@ -99,18 +104,19 @@ def calibrate(versions: Sequence[Views], sample: Sample, rng: np.random.Generato
         own = sample[used]
         values = _masked(own.rows.values, n_missing, rng)
         levels = [final.join(_held_out(versions, own, values), slack)]
+        if not n_missing:
+            levels.append(final.level(own.given, values))
+        curves.append(own.curve(n_missing, levels))
         if n_missing:
-            curves.append(Curve.of(n_missing, levels, own.rows.frequencies, own.size(levels[0])))
             continue
-        levels.append(final.level(own.given, values))
-        curves.append(Curve.of(0, levels, own.rows.frequencies, own.size(levels[0]), KNOTS))
         n_units = own.size(levels[0])
         if sample.units.times is None:
             n_units = effective_size(sample.units.labels, sample.rows.frequencies)
         else:
             n_units *= len(sample) / len(own)
     n_rows = effective_size(np.arange(len(sample)), sample.rows.frequencies)
-    return Calibration(n_units, curves, n_rows / n_units)
+    calibration = Calibration(n_units, curves, n_rows / n_units)
+    return calibration.of_joined() if final.ensembles else calibration
 
 
 def _held_out(versions: Sequence[Views], sample: Sample, values: Floats) -> Floats:

@@ -102,24 +102,36 @@ def trends(sample: Sample) -> Iterator[str]:
 def unused_context(data: Partitioned, options: DetectorOptions) -> Iterator[str]:
     """How much a timestamp or an identifier would explain, and the option that would use it."""
     table = data.schema
-    offers = [("time_column", name) for name in list(table.times)[:1] if not options.time_column]
-    offers += [("entity_column", name) for name in table.identifiers if not options.entity_column]
-    if not offers:
+    names = () if options.entity_column else table.identifiers
+    time = None if options.time_column else next(iter(table.times), None)
+    if not names and not time:
         return
-    rows = data.draw(_HINT_CELLS // len(table.features), options.seed)
-    for option, name in offers:
-        trial = _with_levels(rows, name) if option == "entity_column" else rows
-        share, feature = _explained(trial, options.model_copy(update={option: name}), option)
+    rows, best = data.draw(_HINT_CELLS // len(table.features), options.seed), _MUCH
+    context = rows, options  # with the best identifier, since its levels may hide a cycle
+    for name in names:
+        trial = _with_levels(rows, name), options.model_copy(update={"entity_column": name})
+        share, feature = _explained(*trial, by_time=False)
         if share >= _MUCH:
-            what = (
-                "the time of day and week in"
-                if option == "time_column"
-                else "a level for each value of"
+            yield _offer(
+                f"a level for each value of {name!r}", share, feature, "entity_column", name
             )
-            yield (
-                f"{what} {name!r} would explain {share:.0%} of the variance of {feature!r}. To "
-                f"judge each row against that, set {option} to {name!r}"
+        if share >= best:
+            best, context = share, trial
+    if time:
+        share, feature = _explained(
+            context[0], context[1].model_copy(update={"time_column": time}), by_time=True
+        )
+        if share >= _MUCH:
+            yield _offer(
+                f"the time of day and week in {time!r}", share, feature, "time_column", time
             )
+
+
+def _offer(what: str, share: float, feature: str, option: str, name: str) -> str:
+    return (
+        f"{what} would explain {share:.0%} of the variance left in {feature!r}. To judge each row "
+        f"against that, set {option} to {name!r}"
+    )
 
 
 def _with_levels(rows: Rows, identifier: str) -> Rows:
@@ -131,8 +143,8 @@ def _with_levels(rows: Rows, identifier: str) -> Rows:
     return replace(rows, values=values, schema=replace(schema, levels=levels, identifiers=others))
 
 
-def _explained(table: Rows, options: DetectorOptions, option: str) -> tuple[float, str]:
-    """The largest share of a feature that the context of this `option` explains, and its name."""
+def _explained(table: Rows, options: DetectorOptions, by_time: bool) -> tuple[float, str]:
+    """The largest share of a feature that the time or the entity explains, and its name."""
     roles, rng = Roles.of(table.schema, options), np.random.default_rng(options.seed)
     rows, names = roles.select(table), roles.features.features
     at = rng.permutation(len(rows))[:4096]
@@ -140,8 +152,11 @@ def _explained(table: Rows, options: DetectorOptions, option: str) -> tuple[floa
     order = column(table.values, roles.stamp)
     order = rng.random(len(rows)) if order is None else order
     baseline, _ = estimation.estimate(rows, stretch, roles.entity is not None, order, at)
-    shares = np.zeros(len(names))
+    shares, left = np.zeros(len(names)), np.ones(len(names))
     for term in baseline.terms:
-        if bool(term.period) if option == "time_column" else term.key == baseline.entity:
+        if bool(term.period) if by_time else term.key == baseline.entity:
             shares[term.column] += term.share
+        elif not shares[term.column]:
+            left[term.column] -= term.share
+    shares /= left.clip(1e-9)
     return min(shares.max(), 1), names[shares.argmax()]

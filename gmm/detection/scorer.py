@@ -17,7 +17,7 @@ from gmm.detection.options import DetectorOptions
 from gmm.detection.report import Report
 from gmm.detection.summaries import Summary
 from gmm.detection.views import Views
-from gmm.errors import OptionError
+from gmm.errors import DataError, OptionError
 from gmm.model.mixture import Mixture
 
 _FLOAT64 = np.dtype(np.float64)
@@ -96,6 +96,8 @@ class Scorer:
         """Callers' rows as a matrix in `schema`."""
         if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.shape[1:] == self._row_shape:
             return X
+        if hasattr(X, "to_delayed"):
+            raise DataError("only training takes a Dask collection; use map_partitions, or compute")
         return self.schema.encode(X).astype(np.float64, copy=False)
 
     def score(self, X: Any, false_alarm_rate: float | None = None) -> Detections | EntityDetections:

@@ -82,6 +82,7 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
         *diagnostics.unused_context(data, options),
     ]
 
+    rng = np.random.default_rng(options.seed)  # so that rows set aside change nothing
     columns = _columns(sample[kept], baseline)
     sample, origins = sample[kept].in_units(columns, rng)
     runs = [at for at in units.point_masses(sample.rows) if _is_one_run(at)]

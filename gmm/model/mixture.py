@@ -23,6 +23,7 @@ from gmm.model.structures import STRUCTURES, Structure
 _FLOAT64 = np.dtype(np.float64)
 _EQUAL_WEIGHTS = np.empty(0)
 _MOST_CONDITIONALS = 2**20  # cells × components held at a time
+_STEEPEST = 1e150  # a whitener past this has no square in float64
 _NO_CELLS = np.empty((0, 0, 0))
 
 
@@ -101,7 +102,7 @@ class Mixture:
     ) -> None:
         blocks = np.asarray(blocks, np.float64)
         whiteners, log_determinants = covariance.whiten(blocks)
-        if not math.isfinite(log_determinants.sum()):
+        if not math.isfinite(log_determinants.sum()) or whiteners.max(initial=0) > _STEEPEST:
             raise CollapseError(
                 "a component's covariance is singular: a column is constant or repeats others, or "
                 'the component has too few distinct rows. Use regularization="auto" or a positive '

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmm.arrays import Floats, Integers
 from gmm.data import frames
-from gmm.data.schema import Schema
+from gmm.data.schema import Schema, known_codes
 from gmm.detection.scorer import Scorer
 from gmm.errors import DataError
 from gmm.model.divergence import js_distance
@@ -36,7 +36,7 @@ class Comparison:
 
 
 def compare(ours: Scorer, theirs: Scorer, X: Any, schema: Schema | None) -> Comparison:
-    _refuse_other_features(ours.mixture.schema, theirs.mixture.schema)
+    _refuse_other_features(ours, theirs)
     rows, components = ours.sample(_DRAWS, 0)
     distance = js_distance(
         _log_ratios(ours, theirs, rows), _log_ratios(theirs, ours, theirs.sample(_DRAWS, 0)[0])
@@ -65,8 +65,17 @@ def carried_over(rows: Floats, source: Schema, scorer: Scorer) -> Floats:
 
 def _log_ratios(own: Scorer, other: Scorer, rows: Floats) -> Floats:
     """Densities are in the data's units, so they compare whatever each version's transforms."""
-    theirs = other.score(carried_over(rows, own.schema, other)).log_density
-    return theirs - own.score(rows).log_density
+    theirs = _log_density(other, carried_over(rows, own.schema, other), own)
+    return theirs - _log_density(own, rows, other)
+
+
+def _log_density(scorer: Scorer, rows: Floats, rival: Scorer) -> Floats:
+    """With the chance of each row's entity, if the `rival` models that column as a feature."""
+    log_density, counts = scorer.score(rows).log_density, scorer.baseline.entity_rows
+    if counts is None or scorer.schema.features[-1] not in rival.features:
+        return log_density
+    shares = np.append(counts, 0).clip(0.5) / counts.sum()
+    return np.asarray(log_density + np.log(shares)[known_codes(rows[:, -1], len(counts))])
 
 
 def _matches(ours: Scorer, theirs: Scorer, rows: Floats, components: Integers) -> list[Match]:
@@ -81,10 +90,12 @@ def _matches(ours: Scorer, theirs: Scorer, rows: Floats, components: Integers) -
     return matches
 
 
-def _refuse_other_features(ours: Schema, theirs: Schema) -> None:
+def _refuse_other_features(ours: Scorer, theirs: Scorer) -> None:
     try:
         for target, source in ((ours, theirs), (theirs, ours)):
-            target.translate(np.empty((0, len(source.features))), source)
+            target.mixture.schema.translate(
+                np.empty((0, len(source.schema.features))), source.schema
+            )
     except DataError as error:
         raise DataError(
             f"models with different features cannot be compared: {error}", column=error.column

@@ -14,6 +14,7 @@ from gmm.detection.summaries import LEAST_ROWS
 from gmm.kernels.baseline import DAY, WEEK
 
 LEAST_GAIN = 0.05  # of what is left of a column's variance; less is not worth a table
+_MOST_HARM = 0.1  # of its gain; a chance pattern helps in some stretches and harms in others
 _WINDOWS = (16, 8, 4, 2)  # slots to each side, for smooth cycles
 _BINS = (4, 2, 1)  # slots, for those that step by the clock
 _NARROWEST = 0.2  # of a column's usual scale, at its quietest time
@@ -49,8 +50,9 @@ def _cycle(
         tables -= (tables * others[0]).sum(2, keepdims=True) / others[0].sum(2, keepdims=True).clip(
             1e-9
         )
-        gain = (tables[:-1] * (2 * totals - counts * tables[:-1])).sum(axis=(0, 2))
-        better = gain > gains * (1 + 1e-9)
+        by_fold = (tables[:-1] * (2 * totals - counts * tables[:-1])).sum(axis=2)
+        gain, harm = by_fold.sum(axis=0), -by_fold.clip(max=0).sum(axis=0)
+        better = (gain > gains * (1 + 1e-9)) & (harm < _MOST_HARM * gain)
         best[:, better], gains[better] = tables[:, better], gain[better]
     if not (kept := best[-1].any(axis=1)).any():
         return None

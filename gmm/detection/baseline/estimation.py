@@ -22,6 +22,8 @@ _CATEGORY_SHARE = 0.75  # of a column's variance, for a category to set its leve
 _LEAST_SHARE = 0.001  # likewise for an entity: under this, it would only blur rounded values
 _LEAST_SCALE = 0.1  # the log ratio of scales that is worth a table
 _TAIL = 0.005  # the share of rows outside the region by which two baselines are compared
+_ROWS_A_SLOT = 1.5  # so six days of hourly rows give an entity its own daily cycle
+_CLEARLY = 0.7  # of the variance that a shorter period leaves
 _POOL = np.empty(0)
 
 
@@ -52,7 +54,7 @@ def estimate(
     if any(x.kind == "scale" and x.prior for x in found[0].terms):
         # Own scales can mislead: they bend what ties columns together, and few rows misjudge them.
         plain = _fitted(baseline, rows, context, counts, periods, held_out, scaled=False)
-        return min(found, plain, key=lambda each: _log_volume(*each, given[sample]))
+        return min(found, plain, key=lambda each: _log_volume(each[0], each[1], given[sample]))
     return found
 
 
@@ -112,18 +114,26 @@ class _Column:
             if term.share < _LEAST_SHARE:
                 term, unseen = replace(term, table=0 * term.table, default=0.0), 0 * unseen
             self._add_keyed((term, unseen))
+        by_category = bool(periods) and self._add_category()
         if self._add_cycles(cycles.level, periods) and entity is not None:
             # A few rows at odd hours tell the level only once the cycle is out of them.
             found = levels.level(residual, entity, self._keys(entity))
             self._add_keyed(found, with_level=found[0].share > cycles.LEAST_GAIN)
-        categories = [j for j in self.counts if j != entity]
-        candidates = [levels.level(residual, j, self._keys(j)) for j in categories]
-        best = max(candidates, key=lambda found: found[0].share, default=None)
-        if best and best[0].share > _CATEGORY_SHARE:
-            self._add_keyed(best)
+        if not by_category:  # a cycle may have hidden it
+            self._add_category()
         self._add_cycles(cycles.scale, periods)
         self._widen()
         return self.terms
+
+    def _add_category(self) -> bool:
+        """The categorical feature that sets the column's level, if one does."""
+        keys = [j for j in self.counts if j != self.entity]
+        found = [levels.level(self.residual, j, self._keys(j)) for j in keys]
+        best = max(found, key=lambda each: each[0].share, default=None)
+        if best and best[0].share > _CATEGORY_SHARE:
+            self._add_keyed(best)
+            return True
+        return False
 
     def _keys(self, key: int, least_rows: float = LEAST_ROWS) -> Floats:
         return np.flatnonzero(self.counts[key] >= least_rows).astype(np.float64)
@@ -141,13 +151,23 @@ class _Column:
             self._add(scale)
 
     def _add_cycles(self, cycle: Callable[..., Estimate | None], periods: list[Period]) -> bool:
-        """The pool's, then each entity's own, if it has as many rows as the table has slots."""
+        """The pool's, then each entity's own, if it has more rows than the table has slots.
+
+        A longer period holds a shorter one, so that is skipped if the longer does clearly better.
+        """
         before = len(self.terms)
         for key in dict.fromkeys([None, self.entity]):
-            for period in periods:
-                keys = _POOL if key is None else self._keys(key, PERIODS[period])
-                if found := cycle(self.residual, key, keys, period):
-                    self._add(found)
+            left = periods
+            while left:
+                best, at = None, len(left)
+                for i, period in enumerate(left):
+                    keys = _POOL if key is None else self._keys(key, _ROWS_A_SLOT * PERIODS[period])
+                    found = cycle(self.residual, key, keys, period)
+                    if found and (not best or _unexplained(found) < _CLEARLY * _unexplained(best)):
+                        best, at = found, i
+                if best:
+                    self._add(best)
+                left = left[at + 1 :]
         return len(self.terms) > before
 
     def _add(self, found: Estimate) -> None:
@@ -177,6 +197,10 @@ class _Column:
                 term = Term(residual.column, "scale", key, keys, None, table, default)
             residual.apply(term)
             self.terms.append(term)
+
+
+def _unexplained(found: Estimate) -> float:
+    return 1 - found[0].share
 
 
 def updated(

@@ -13,6 +13,8 @@ from gmm.data.schema import Schema
 from gmm.detection.calibration import FEW_KNOTS, KNOTS, Calibration, Curve
 from gmm.detection.summaries import ATOM_SHARE, LEAST_ROWS, QUANTILES, Summary
 
+_TAIL_TOLERANCE = 0.1  # of a tail's own share, by which it may be off
+
 
 def calibrations(old: Calibration, batch: Calibration, share: float) -> Calibration:
     fresh = {curve.n_missing: curve for curve in batch.curves}
@@ -30,7 +32,8 @@ def curves(old: Curve, batch: Curve, share: float, knots: int = FEW_KNOTS) -> Cu
     tail = (1 - share) * _tail(old, surprises) + share * _tail(batch, surprises)
     masses = -np.diff(tail, append=0)
     some, n_units = masses > 1e-15, _effective_size(_units(old), _units(batch), share)
-    return Curve.of(old.n_missing, [-surprises[some]], masses[some], n_units, knots)
+    rest = (1 - share) * old.rest + share * batch.rest
+    return Curve.of(old.n_missing, [-surprises[some]], masses[some], n_units, knots, rest)
 
 
 def _effective_size(old: float, batch: float, share: float) -> float:
@@ -45,18 +48,17 @@ def _units(curve: Curve) -> float:
 def _tail(curve: Curve, surprises: Floats) -> Floats:
     """The share of the curve's rows at or past each surprise.
 
-    A knot is one unit or a part of one, and the rows that were thinned out lie evenly between the
-    knots. Interpolating the p-values instead would add to every rank in every update.
+    Each knot is one row, and the rows that were thinned out lie evenly between the knots.
+    Interpolating the p-values instead would add half a row to every rank in every update.
     """
-    n = _units(curve)
-    knots, ranks = np.array(curve.surprises), np.exp(curve.log_p) * (n + 1)
-    gaps = -np.diff(ranks)
-    own = np.minimum(np.append(gaps, gaps[-1] if len(gaps) else 1), 1)
-    ranks = np.append(ranks - 1 + own, 0)  # without the whole unit that a new row counts
-    between = np.append(np.maximum(-np.diff(ranks[:-1]) - own[:-1], 0), 0)
+    n, row = _units(curve), 1 - curve.rest
+    ranks = np.exp(curve.log_p) * (n + 1)
+    size = 1 + np.count_nonzero(ranks[:-1] > 1 + 1e-6)  # rows past the first rank have faded
+    knots, ranks = np.array(curve.surprises[:size]), np.append(ranks[:size] - curve.rest, 0)
+    between = np.append(np.maximum(-np.diff(ranks[:-1]) - row, 0), 0)
     following = knots.searchsorted(surprises)
-    ahead = following - np.interp(surprises, knots, np.arange(len(knots)))
-    tail: Floats = np.minimum.accumulate(ranks[following] + ahead * between[following - 1]) / n
+    ahead = following - np.interp(surprises, knots, np.arange(size))
+    tail: Floats = (ranks[following] + ahead * between[following - 1]) / n
     return tail
 
 
@@ -90,11 +92,12 @@ def _summary(
 
     # Between its knots the old distribution is unknown, so new knots go only where it has little.
     steps = np.array([0, *old.cumulative])
-    unknown = np.array([0, *np.diff(old.cumulative), 0])[np.searchsorted(old.values, fresh.values)]
-    usable = ((1 - share) * unknown <= tolerance) & (
-        len(cells) >= LEAST_ROWS or np.isinf(tolerance)
+    unknown = (1 - share) * np.diff([*steps, 1])[np.searchsorted(old.values, fresh.values)]
+    tails = share * np.minimum(fresh.cumulative, 1 - np.array(fresh.cumulative))
+    usable = (unknown <= np.minimum(tolerance, _TAIL_TOLERANCE * tails) + 1e-12) & (
+        len(cells) >= LEAST_ROWS
     )
-    values = np.union1d(old.values, np.array(fresh.values)[usable])
+    values = np.union1d(old.values, np.array(fresh.values)[usable | np.isinf(tolerance)])
     below = np.bincount(values.searchsorted(cells), weights, len(values)).cumsum()
     before = steps[np.searchsorted(old.values, values, "right")]
     cumulative = np.minimum((1 - share) * before + share * below[: len(values)], 1)

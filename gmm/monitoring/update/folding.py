@@ -65,6 +65,7 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
     versions[-1] = replace(versions[-1], curves=[blending.curves(*pair, fading) for pair in fresh])
     calibration = crossfitting.calibrate(versions, some, rng)
     calibration = blending.calibrations(old.calibration, calibration, fading)
+    calibration = calibration.of_joined() if old.views.ensembles else calibration
 
     weights, n_units = sample.rows.frequencies, calibration.n_units
     summaries = blending.summaries(old.summaries, old.schema, sample.given, weights, share, n_units)

@@ -117,11 +117,11 @@ def test_a_real_point_mass_stays_normal(aggregated):
         rng = np.random.default_rng(seed)
         return rng.normal(9, 1, (3000, 2)) * (rng.random((3000, 1)) < 0.6)
 
-    detector = (
-        Detector.fit(*np.unique(table(0), return_counts=True, axis=0))
-        if aggregated
-        else Detector.fit(table(0))
-    )
+    tables = [
+        np.unique(table(s), return_counts=True, axis=0) if aggregated else [table(s)]
+        for s in range(4)
+    ]
+    detector, *_ = detectors = [Detector.fit(*each) for each in tables]
     assert not detector.score([[0, 0]]).is_anomaly.any()
-    assert 0.003 < detector.score(table(1)).is_anomaly.mean() < 0.016
+    assert 0.003 < np.mean([x.score(table(9)).is_anomaly for x in detectors]) < 0.016
     assert not detector.drift(table(1)).drifted

@@ -19,7 +19,7 @@ def at(time, calls, load):
 
 def test_sharp_and_smooth_cycles_are_kept_where_they_help(detector):
     effects = {(each.feature, each.context) for each in detector.describe().baseline}
-    assert effects == {("calls", "day"), ("calls", "workweek"), ("load", "day")}
+    assert effects == {("calls", "workweek"), ("load", "day")}
     later = office("2024-03-04", 70, seed=1)
     assert 0.005 < detector.score(later).is_anomaly.mean() < 0.016
     openings = later[(later.when.dt.hour == 9) | (later.when.dt.hour == 8)]
@@ -87,10 +87,7 @@ def test_samples_drift_comparison_and_updates_follow_the_cycle(detector):
     assert 0.004 < newer.score(office("2024-05-06", 70, seed=2)).is_anomaly.mean() < 0.016
     timeless = Detector.fit(office())
     assert timeless.compare(detector, later).js_distance > 0.3
-    assert (
-        "would explain 98% of the variance of 'load'" in timeless.warnings[0]
-        or "'calls'" in timeless.warnings[0]
-    )
+    assert "would explain 99% of the variance left in 'calls'" in timeless.warnings[0]
     assert "set time_column to 'when'" in timeless.warnings[0]
 
 

@@ -172,3 +172,13 @@ def test_a_damaged_baseline_is_refused_or_still_scores():
                 continue
             drawn = detector.sample(3, 0)[0]
             assert all(np.isfinite(each).all() for each in detector.score(drawn))
+
+
+def test_a_cycle_shows_beside_hosts_that_are_a_mere_category():
+    rows = fleet("2024-01-01", 7, 0).dropna()
+    rows["load"] = np.tile(rows.load[rows.host == "web-0"], 5) + 500 * rows.host.str[-1].astype(int)
+    before = Detector.fit(rows)
+    assert "set time_column to 'when'" in before.warnings[-1]
+    assert Detector.fit(rows, time_column="when").cycles()[0].feature == "load"
+    after = Detector.fit(rows.drop(columns="when"), entity_column="host")
+    assert before.compare(after, rows).js_distance < 0.4
