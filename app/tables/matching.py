@@ -49,12 +49,13 @@ class Batch(NamedTuple):
 def match(
     table: Table,
     schema: Schema,
+    order: tuple[str, ...],
     options: TableOptions,
     sample_weight: Any,
     on_error: OnError = "refuse",
     label_column: str | None = None,
 ) -> Batch:
-    names = column_names(table, options) or _positional_names(table, schema.features, label_column)
+    names = column_names(table, options) or _positional_names(table, order, label_column)
     positions = range(len(names)) if names == schema.features else schema.locate(names)
     if used := [name for name in options.ignore if name in schema.features]:
         raise OptionError(f"ignore: {used[0]!r} is a feature of the model; send it as missing")

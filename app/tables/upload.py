@@ -46,16 +46,26 @@ class Upload:
         return self.points is not None
 
     def rows(
-        self, schema: Schema, on_error: OnError = "refuse", label_column: str | None = None
+        self,
+        schema: Schema,
+        on_error: OnError = "refuse",
+        label_column: str | None = None,
+        order: tuple[str, ...] = (),
     ) -> Batch:
-        """The rows as a model with this schema takes them."""
+        """The rows as a model with this schema takes them.
+
+        Columns without names are those of `order`, by default the schema's.
+        """
+        order = order or schema.features
         plain = self.table is _NO_OPTIONS and self.sample_weight is None and label_column is None
-        if plain and (batch := _ready(self.points, schema)):
+        if plain and order == schema.features and (batch := _ready(self.points, schema)):
             self.limits.check_shape(len(batch.points), 0)
             return batch._replace(errors={}) if on_error == "flag" else batch
-        table = self._open(self.table.features or schema.features, True, label_column)
+        table = self._open(self.table.features or order, True, label_column)
         try:
-            return match(table, schema, self.table, self.sample_weight, on_error, label_column)
+            return match(
+                table, schema, order, self.table, self.sample_weight, on_error, label_column
+            )
         except DataError as error:
             raise self._told(error, table) from None
 

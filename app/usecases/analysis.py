@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from app import tables
@@ -11,7 +12,6 @@ from app.settings import Settings
 from app.store.registry import Loaded
 from app.usecases.scoring import Columns, check_batch
 from gmm.arrays import Floats
-from gmm.data.schema import Schema
 from gmm.options import StrictModel
 
 # A comparison draws rows from each version, and scores them with both: about so many in all.
@@ -55,16 +55,30 @@ class Analyst:
         return asdict(model.detector.drift(points, options.level))
 
     def compare(
-        self, model: Loaded, other: Loaded, points: Floats | None, schema: Schema | None
-    ) -> dict[str, Any]:
-        """`points` are in `schema`, which `schema_of_both` gives."""
-        for version in (model, other):
-            cost = version.cost
+        self, model: Loaded, other: Loaded, upload: tables.Upload
+    ) -> tuple[dict[str, Any], tables.Batch | None]:
+        """The report, and the batch if there is one. Each version reads it as it does to score."""
+        for cost in (model.cost, other.cost):
             spend(_DRAWS * cost.scratch_bytes, _SCORED_DRAWS * cost.complete_seconds)
-            if points is not None:
-                self._admit(version, points, scores=1)
-        comparison = model.detector.compare(other.detector, points, schema=schema)
-        return {"other": {"model": other.name, "version": other.version}, **asdict(comparison)}
+        report = {"other": {"model": other.name, "version": other.version}}
+        comparison = model.detector.compare(other.detector)
+        if not upload.has_rows:
+            return report | asdict(comparison), None
+        # Rows without names have `model`'s columns, then any time and entity that `other` adds.
+        context = other.detector.schema.features[len(other.detector.features) :]
+        order, flags = tuple(dict.fromkeys(model.detector.schema.features + context)), []
+        for version in (model, other):
+            batch = upload.rows(version.detector.schema, order=order)
+            self._admit(version, batch.points, scores=1)
+            flags.append(version.detector.score(batch.points).is_anomaly)
+        comparison = replace(
+            comparison,
+            n_rows=len(batch.points),
+            n_flagged=int(flags[0].sum()),
+            n_flagged_by_other=int(flags[1].sum()),
+            differing_rows=np.flatnonzero(flags[0] != flags[1]).tolist(),
+        )
+        return report | asdict(comparison), batch
 
     def _admit(self, model: Loaded, points: Floats, scores: float) -> None:
         """Spend on work that takes all rows at once, and about as long as so many `scores`."""
@@ -72,13 +86,3 @@ class Analyst:
         cost = model.cost
         for_gaps, seconds = cost.of_scoring(points)
         spend(len(points) * (cost.score_bytes + cost.scratch_bytes) + for_gaps, scores * seconds)
-
-
-def schema_of_both(model: Loaded, other: Loaded, upload: tables.Upload) -> Schema:
-    """Holds the time and entity columns of either version, and every level of the rows."""
-    own, theirs = model.detector.schema, other.detector.schema
-    context = theirs.features[len(other.detector.features) :]
-    extra = theirs.select([name for name in context if name not in own.features])
-    levels, times = {**own.levels, **extra.levels}, {**own.times, **extra.times}
-    features = own.features + extra.features
-    return upload.widened(replace(own, features=features, levels=levels, times=times))

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from app import tables
 from app.errors import InvalidError
 from app.store.registry import Loaded
-from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions, schema_of_both
+from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
 from app.usecases.scoring import Columns
 from app.web import openapi
 from app.web.body import RequestBody, receive
@@ -90,10 +90,7 @@ async def compare(request: Request, ref: Ref, context: Current) -> Response:
     def answer(model: Loaded, body: RequestBody) -> Response:
         upload = body.upload()
         other = context.service.registry.load(CompareOptions.parse(upload.options).other)
-        schema = schema_of_both(model, other, upload) if upload.has_rows else None
-        batch = upload.rows(schema) if schema else None
-        points = batch.points if batch else None
-        return _report(model, context.analyst.compare(model, other, points, schema), batch)
+        return _report(model, *context.analyst.compare(model, other, upload))
 
     return await context.plane.answer(request, ref, answer)
 
