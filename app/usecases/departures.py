@@ -38,6 +38,21 @@ def lost_rows(live: gmm.Detector, new: gmm.Detector) -> str | None:
     return None
 
 
+def lost_entities(live: gmm.Detector, new: gmm.Detector) -> str | None:
+    """Only worth a warning, since a deployment may rightly replace every host of a fleet."""
+    if new.baseline.entity is None:
+        return None
+    name = new.schema.features[new.baseline.entity]
+    known, code = live.schema.levels.get(name, ()), new.schema.converters[name]
+    lost = [entity for entity in known if code(entity) == len(new.schema.levels[name])]
+    if len(lost) > MOST * len(known):
+        return (
+            f"it lacks {len(lost):,} of the live version's {len(known):,} values of {name}, such "
+            f"as {lost[0]!r}: the pool stands in for those"
+        )
+    return None
+
+
 def lost_values(live: gmm.Detector, new: gmm.Detector) -> str | None:
     """Whether the new version would flag what was normal so far. The features must be the same.
 

@@ -14,11 +14,12 @@ from app.store.documents import Origin
 from app.store.model import Cause, Model
 from app.store.names import LIVE
 from app.store.store import Store
-from app.usecases.departures import MOST, changed_features, lost_rows, lost_values
+from app.usecases.departures import MOST, changed_features, lost_entities, lost_rows, lost_values
 from app.usecases.orders import Promote
 from app.usecases.views import Outcome, Summary
 from gmm.arrays import Floats
 from gmm.data.inputs import as_partitioned
+from gmm.detection.scorer import EntityDetections
 
 SAMPLE_ROWS = 20_000  # enough to tell "most rows", and to meet a component of 0.1%
 SMALLEST_GROUP = 3  # rows; fewer say nothing about their component
@@ -56,6 +57,7 @@ class Candidate:
         """Find what speaks against going live, given a sample of the candidate's rows."""
         self.warnings += incumbent.warnings
         if live := incumbent.detector:
+            self.warnings += filter(None, [lost_entities(live, self.detector)])
             self.objection = (
                 changed_features(live.schema, self.detector.schema)
                 or self._review_rows(live, rows, weights)
@@ -69,12 +71,15 @@ class Candidate:
         points, weights = sample.values, sample.frequencies
         # At a lax rate, the live version would flag most rows of any table.
         rate = min(live.false_alarm_rate, 0.05)
-        flagged = live.score(live.schema.translate(points, self.detector.schema), rate).is_anomaly
+        before = live.score(live.schema.translate(points, self.detector.schema), rate)
+        now, flagged = self.detector.score(points), before.is_anomaly
+        if isinstance(before, EntityDetections) and isinstance(now, EntityDetections):
+            # An entity that has just got a baseline of its own may well differ from the pool.
+            flagged = flagged & (now.pooled | ~before.pooled)
         if (share := np.average(flagged, weights=weights)) > MOST:
             return f"the live version flags {share:.0%} of its rows"
-        component = self.detector.score(points).component
-        for k in np.flatnonzero(np.bincount(component) >= SMALLEST_GROUP):
-            own = component == k
+        for k in np.flatnonzero(np.bincount(now.component) >= SMALLEST_GROUP):
+            own = now.component == k
             if (share := np.average(flagged[own], weights=weights[own])) > MOST:
                 self.warnings.append(
                     f"component {k} ({self.detector.mixture.weights[k]:.1%} of the rows) is new: "
