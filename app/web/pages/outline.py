@@ -101,8 +101,10 @@ class Outline:
     def __init__(self, detector: gmm.Detector, entity: str | None = None) -> None:
         """Cycles are those of `entity`, if the detector knows it, or else of the pool."""
         self.detector = detector
-        self.entities = detector.schema.levels.get(detector.options.entity_column or "", ())
-        self.entity = entity if entity in self.entities else None
+        column, schema = detector.options.entity_column or "", detector.schema
+        self.entities = schema.levels.get(column, ())
+        code = schema.converters[column](entity) if self.entities else np.nan  # as in scoring
+        self.entity = self.entities[int(code)] if code < len(self.entities) else None
         self.features = [Feature(detector, j) for j in range(len(detector.features))]
 
     @cached_property
