@@ -1,4 +1,5 @@
 import gzip
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -92,10 +93,12 @@ def test_headers_past_the_limit_are_refused(guarded):
 
 def test_a_stalled_request_makes_way_for_one_that_is_refused(start_server):
     server = start_server(GMM_MAX_REQUESTS=2, GMM_TRAINERS=0)
+    server.headers["Expect"] = "100-continue"  # whose answer shows that a request has its place
     with ExitStack() as stack:
         for _ in range(2):
             stalled = stack.enter_context(unfinished_post(server, SCORE, padded(100), sent=1))
-        wait_for(lambda: server.http.get("/v1/models").status_code == 503)
+            assert stalled.sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 100"
+        problem(server.http.get("/v1/models"), 503)
         wait_for(lambda: server.http.get("/v1/models").is_success, timeout=20)
         assert stalled.getresponse().status == 408
 
