@@ -23,7 +23,6 @@ from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
 from gmm.model.structures import STRUCTURES, Structure
 
-_BLUR = 0.03  # of a column's variance, added to every component's: detail below that is noise
 _ROWS_A_COMPONENT = 10  # at least, on average
 _SEEDING_ROWS = 4096
 _LEVEL_ROWS = 2  # imaginary rows with the table's own levels, in each component
@@ -35,6 +34,7 @@ class Recipe:
     n_components: int
     n_rows: int | None  # that each member draws; None is all
     most_full_columns: int  # past this, components are diagonal
+    blur: float  # of a column's variance, added to every component's: detail below that is noise
     heavy_only: bool  # whether only components of at least 1 / n_components count
 
     def plan(self, n_rows: float, width: int) -> tuple[int, float]:
@@ -44,9 +44,13 @@ class Recipe:
         return (min(k, max(width, 2) + 1), 1 / k) if self.heavy_only else (k, 0)
 
 
-FINE = Recipe(n_members=1, n_components=32, n_rows=None, most_full_columns=64, heavy_only=False)
+FINE = Recipe(
+    n_members=1, n_components=32, n_rows=None, most_full_columns=64, blur=0.1, heavy_only=False
+)
 # A small sample seldom holds enough anomalies for a heavy component.
-COARSE = Recipe(n_members=6, n_components=10, n_rows=200, most_full_columns=4, heavy_only=True)
+COARSE = Recipe(
+    n_members=6, n_components=10, n_rows=200, most_full_columns=4, blur=0.03, heavy_only=True
+)
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,15 @@ def cross_fit(
 ) -> list[Ensemble]:
     """For each fold an ensemble that has not seen it, and last the one of all rows."""
     full = len(scales) <= recipe.most_full_columns
-    step = _MStep(STRUCTURES["full" if full else "diag"], _BLUR * scales**2, _level_priors(rows))
+    step = _MStep(
+        STRUCTURES["full" if full else "diag"], recipe.blur * scales**2, _level_priors(rows)
+    )
     size = min(recipe.n_rows or len(rows), len(rows))
     (k, least_weight), versions = recipe.plan(size, rows.values.shape[1]), []
     for _ in range(recipe.n_members):
         at = _draw(rows, size, rng)
         own = rows[at] if size == len(rows) else Rows(rows.values[at], rows.schema)
-        start = step.pruned(step.blurred(_seeded(own[:_SEEDING_ROWS], k, step, rng)))
+        start = step.pruned(step.blurred(_seeded(own[:_SEEDING_ROWS], k, recipe, step, rng)))
         versions.append(step.versions(fold_sums(start, own, folds[at]), least_weight))
     return _ensembles(versions, step.blur, least_weight)
 
@@ -103,7 +109,9 @@ def cross_update(
     for start in old.members:
         memory = Memory.of(start, weight, 0).statistics
         if (room := min(k - start.n_components, int(len(rows) // _ROWS_A_COMPONENT))) > 0:
-            fresh = _seeded(rows[rng.permutation(len(rows))[:_SEEDING_ROWS]], room, step, rng)
+            fresh = _seeded(
+                rows[rng.permutation(len(rows))[:_SEEDING_ROWS]], room, recipe, step, rng
+            )
             start = step.whole(Statistics.stack([memory, step.blurred(fresh * (room / k))]))
             memory = Statistics.stack([memory, fresh * 0])
         sums = fold_sums(start, rows, folds)
@@ -179,9 +187,11 @@ def _draw(rows: Rows, size: int, rng: np.random.Generator) -> Integers:
     return rng.choice(len(rows), size, p=rows.weights / rows.size[1])
 
 
-def _seeded(rows: Rows, k: int, step: _MStep, rng: np.random.Generator) -> Statistics:
+def _seeded(
+    rows: Rows, k: int, recipe: Recipe, step: _MStep, rng: np.random.Generator
+) -> Statistics:
     """The statistics of the partition that k-means++ seeds."""
-    priors, variances = step.level_priors, step.blur / _BLUR
+    priors, variances = step.level_priors, step.blur / recipe.blur
     numbers = np.delete(rows.values, list(priors), axis=1)
     seen = ~np.isnan(numbers)
     centre = np.sort(numbers, axis=0)[

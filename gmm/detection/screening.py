@@ -25,7 +25,7 @@ _MOST_LOST = 0.005  # and of the normal rows, the share that may be set aside
 _APART = 10  # how much further out than an admitted population a row must lie to be set aside
 # Few components: many would tile a cluster, and its own rim would seem to break off.
 _CORE = ensembles.Recipe(
-    n_members=1, n_components=4, n_rows=4096, most_full_columns=64, heavy_only=False
+    n_members=1, n_components=4, n_rows=4096, most_full_columns=64, blur=0.03, heavy_only=False
 )
 _WIDENING = 0.05
 _CLIPS = 10, 1e4  # robust deviations at which values are clipped: to rank rows, and to fit them

@@ -26,7 +26,7 @@ from gmm.model.mixture import Mixture
 MIXTURE, LIMITS, FINE, COARSE = range(4)
 # Each one's part of the false alarms, as in a weighted Bonferroni test. The mixture is there for
 # detail that blurring hides, which is rare but unmistakable. So is a value past a limit.
-SHARES = np.array([0.1, 0.1, 0.35, 0.55])
+SHARES = np.array([0.07, 0.1, 0.38, 0.55])
 _PAST_A_LIMIT = -100.0  # the level of such a row; that of any other is 0
 _HARMLESS = 1e100  # the level of a row with no cell on a side that matters
 _STRAYS = 0.002  # the share of training rows that may lie past a limit
