@@ -105,14 +105,12 @@ class Detector(Scorer):
         """Test whether a batch has moved from the training rows, at a false-alarm `level`."""
         return drift.drift(self, X, level)
 
-    def compare(
-        self, other: "Detector", X: Any = None, *, schema: Schema | None = None
-    ) -> comparison.Comparison:
+    def compare(self, other: "Detector", X: Any = None) -> comparison.Comparison:
         """How far `other` is from this version, and on which rows of X their flags differ.
 
-        An array is in this version's columns and levels, or else in those of `schema`.
+        Each reads a DataFrame as it would to score it. An array is in this version's schema.
         """
-        return comparison.compare(self, other, X, schema)
+        return comparison.compare(self, other, X)
 
     def update(
         self,

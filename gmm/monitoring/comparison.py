@@ -35,7 +35,7 @@ class Comparison:
     differing_rows: list[int] | None = None
 
 
-def compare(ours: Scorer, theirs: Scorer, X: Any, schema: Schema | None) -> Comparison:
+def compare(ours: Scorer, theirs: Scorer, X: Any) -> Comparison:
     _refuse_other_features(ours, theirs)
     rows, components = ours.sample(_DRAWS, 0)
     distance = js_distance(
@@ -44,12 +44,10 @@ def compare(ours: Scorer, theirs: Scorer, X: Any, schema: Schema | None) -> Comp
     matches = _matches(ours, theirs, rows, components)
     if X is None:
         return Comparison(distance, matches)
-    if frames.by_name(X) is not None:
-        own, other = ours.score(X).is_anomaly, theirs.score(X).is_anomaly
-    else:
-        schema = schema or ours.schema
-        given = schema.encode(X).astype(np.float64)
-        own, other = (x.score(x.schema.translate(given, schema)).is_anomaly for x in (ours, theirs))
+    own = ours.score(X).is_anomaly
+    if frames.by_name(X) is None:
+        X = theirs.schema.translate(ours.matrix(X), ours.schema)
+    other = theirs.score(X).is_anomaly
     differing = np.flatnonzero(own != other).tolist()
     return Comparison(distance, matches, len(own), int(own.sum()), int(other.sum()), differing)
 
