@@ -23,7 +23,9 @@ from tests.support.server import wait_for
 
 
 def uploads(server):
-    return list((server.models_dir / "_incoming").iterdir())
+    """Those of jobs. What the pages keep for an hour is there too, on a server that tests share."""
+    files = (server.models_dir / "_incoming").iterdir()
+    return [file for file in files if not file.name.startswith("page-")]
 
 
 def test_twenty_concurrent_trains_get_twenty_versions(server):
