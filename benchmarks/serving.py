@@ -1,7 +1,8 @@
 """Scoring through each interface, beside FastAPI + ONNX Runtime + orjson and an empty response.
 
 Every server has one core, and wrk or the client has another. The service runs with a key,
-validation, p-values and metrics. The model has 16 features and 8 full components.
+validation, p-values and metrics. The model has 16 features and 8 full components. The peer
+flags by a threshold on that density, so the default detector does more work than it does.
 """
 
 import argparse
@@ -30,6 +31,7 @@ to_peer = partial(load.as_json, path="/score")
 CASES = [
     ("JSON", "gmm serve", load.as_json, {1: 2, 1000: 2}),
     ("JSON, `uvicorn app.main:app`", "uvicorn", load.as_json, {1: 2, 1000: 2}),
+    ('JSON, `flag_by="density"`', "density", load.as_json, {1: 2, 1000: 2}),
     ("npy in, npz out", "gmm serve", load.as_npy, {1: 1, 1000: 6}),
     ("JSON records", "gmm serve", load.as_records, {1: 1, 1000: 1}),
     ("CSV in and out", "gmm serve", load.as_csv, {}),
@@ -51,9 +53,10 @@ def start_servers(stack, folder):
 
     servers = {
         name: start(name, command, GMM_API_KEY=KEY)
-        for name, command in [("gmm serve", GMM_SERVE), ("uvicorn", UVICORN)]
+        for name, command in [("gmm serve", GMM_SERVE), ("uvicorn", UVICORN), ("density", GMM_SERVE)]
     }
     model = load.train(servers["gmm serve"])["model"]
+    model["threshold"] = load.train(servers["density"], flag_by="density")["model"]["threshold"]
     servers["uvicorn"].copy("bench", servers["gmm serve"])
 
     lean = [sys.executable, "-m", "uvicorn", "--factory", "--no-access-log", "--no-proxy-headers"]
