@@ -14,6 +14,7 @@ from gmm.detection.summaries import LEAST_ROWS
 from gmm.kernels.baseline import DAY, WEEK
 
 LEAST_GAIN = 0.05  # of what is left of a column's variance; less is not worth a table
+_LEAST_SCALE_GAIN = 0.15  # a twofold swing; a wrong scale costs more than a wrong level does
 _MOST_HARM = 0.1  # of its gain; a chance pattern helps in some stretches and harms in others
 _WINDOWS = (16, 8, 4, 2)  # slots to each side, for smooth cycles
 _BINS = (4, 2, 1)  # slots, for those that step by the clock
@@ -22,13 +23,20 @@ _NARROWEST = 0.2  # of a column's usual scale, at its quietest time
 
 def level(residual: Residual, key: int | None, keys: Floats, period: Period) -> Estimate | None:
     """The cycle of the pool, or those of the `keys` for which one helps."""
-    return _cycle(residual, residual.values, key, keys, period)
+    return _cycle(residual, residual.values, key, keys, period, LEAST_GAIN)
 
 
 def scale(residual: Residual, key: int | None, keys: Floats, period: Period) -> Estimate | None:
     """Likewise for the size of the residuals, since busy hours are often noisier too."""
     sizes = abs(residual.values)
-    found = _cycle(residual, sizes / max(residual.mean(sizes), 1e-300) - 1, key, keys, period)
+    found = _cycle(
+        residual,
+        sizes / max(residual.mean(sizes), 1e-300) - 1,
+        key,
+        keys,
+        period,
+        _LEAST_SCALE_GAIN,
+    )
     if found is None:
         return None
     term, unseen = found
@@ -37,14 +45,19 @@ def scale(residual: Residual, key: int | None, keys: Floats, period: Period) -> 
 
 
 def _cycle(
-    residual: Residual, series: Floats, key: int | None, keys: Floats, period: Period
+    residual: Residual,
+    series: Floats,
+    key: int | None,
+    keys: Floats,
+    period: Period,
+    least_gain: float,
 ) -> Estimate | None:
     if key is not None and not len(keys):
         return None
     counts, totals, squares = residual.sums(key, keys, period, series, series**2)
     others = without_each(np.array([counts, totals]))
     best = np.zeros(others.shape[1:])
-    gains = LEAST_GAIN * squares.sum(axis=(0, 2))
+    gains = least_gain * squares.sum(axis=(0, 2))
     for near_counts, near_totals in _smoothed(others):
         tables = np.where(near_counts[-1] >= LEAST_ROWS, near_totals / near_counts.clip(1e-9), 0)
         tables -= (tables * others[0]).sum(2, keepdims=True) / others[0].sum(2, keepdims=True).clip(
