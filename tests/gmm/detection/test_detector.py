@@ -1,5 +1,3 @@
-import base64
-import copy
 import gzip
 import json
 import pickle
@@ -10,8 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gmm import Detector, GMMError
+from gmm import Detector
 from tests.support.data import two_blobs
+from tests.support.documents import damaged, numbers_in
 from tests.support.mixtures import STRUCTURES
 
 FORMAT_1 = Path(__file__).with_name("format_1")  # detectors and their scores, written by 0.1.0
@@ -40,38 +39,12 @@ def test_a_stored_detector_scores_bit_for_bit(table, structure):
             assert_array_equal(ours, theirs)
 
 
-def paths(value, path=()):
-    yield path
-    children = (
-        value.items()
-        if isinstance(value, dict)
-        else enumerate(value[:1])
-        if isinstance(value, list)
-        else ()
-    )
-    for key, child in children:
-        yield from paths(child, (*path, key))
-
-
-def test_a_damaged_document_is_refused_or_still_scores(table):
-    stored, refused = Detector.fit(table).to_dict(), 0
-    for *parents, last in list(paths(stored))[1:]:
-        for damage in (None, [], -1, 1e308, "x"):
-            place = damaged = copy.deepcopy(stored)
-            for key in parents:
-                place = place[key]
-            place[last] = damage
-            try:
-                detector = Detector.from_dict(damaged)
-            except GMMError:
-                refused += 1
-            else:
-                scores = detector.score([[0, 1, 1], [np.nan, 1, 1e9]])
-                assert all(
-                    np.isfinite(each).all()
-                    for each in (*scores, detector.describe().false_alarm_interval)
-                )
-    assert refused > 200
+def test_a_damaged_document_is_refused_or_still_answers(table):
+    loaded, rows = list(damaged(Detector.fit(table).to_dict())), [[0, 1, 1], [np.nan, 1, 1e9]]
+    for detector in filter(None, loaded):
+        answers = (*detector.score(rows), detector.describe().false_alarm_interval)
+        assert all(np.isfinite(each).all() for each in (*answers, detector.drift(rows).p_value))
+    assert loaded.count(None) > 200
 
 
 def test_extreme_rows_are_flagged_with_finite_numbers():
@@ -110,18 +83,6 @@ def test_point_masses_are_drawn_exactly_and_no_draw_crosses_them():
     assert (drawn[:, 2] % 1 == 0).mean() > 0.97
     assert ((drawn[:, 0] > 0) == (drawn[:, 1] > 2.5)).mean() > 0.93
     assert detector.sample(1)[0][0, 1] != detector.sample(1)[0][0, 1]
-
-
-def numbers_in(value):
-    if isinstance(value, dict) and "float64" in value:
-        return np.frombuffer(base64.b64decode(value["float64"])).tolist()
-    if isinstance(value, dict | list):
-        return [
-            x
-            for each in (value.values() if isinstance(value, dict) else value)
-            for x in numbers_in(each)
-        ]
-    return [value] if isinstance(value, float) else []
 
 
 @pytest.mark.parametrize("spread", [0.2, 1.5])

@@ -1,14 +1,11 @@
 """Normal for this entity, and for this category."""
 
-import copy
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from gmm import Detector, GMMError
-from tests.gmm.detection.test_detector import numbers_in, paths
+from tests.support.documents import damaged, numbers_in
 from tests.support.series import customers, office
 
 
@@ -142,36 +139,12 @@ def test_an_entity_with_few_rows_is_not_given_away():
 
 
 def test_a_damaged_baseline_is_refused_or_still_scores():
-    rows = fleet("2024-01-01", 3, 0)
-    stored = json.loads(
-        json.dumps(Detector.fit(rows, time_column="when", entity_column="host").to_dict())
-    )
-    places = [
-        path
-        for path in paths(stored)
-        if path[:1]
-        in {
-            ("terms",),
-            ("times",),
-            ("entity",),
-            ("centres",),
-            ("entity_rows",),
-            ("span",),
-            ("levels",),
-        }
-    ]
-    for *parents, last in places:
-        for damage in (None, [], -1, 2, 1e308, "x"):
-            place = damaged = copy.deepcopy(stored)
-            for key in parents:
-                place = place[key]
-            place[last] = damage
-            try:
-                detector = Detector.from_dict(damaged)
-            except GMMError:
-                continue
-            drawn = detector.sample(3, 0)[0]
-            assert all(np.isfinite(each).all() for each in detector.score(drawn))
+    stored = Detector.fit(
+        fleet("2024-01-01", 3, 0), time_column="when", entity_column="host"
+    ).to_dict()
+    keys = ["terms", "times", "entity", "centres", "entity_rows", "span", "levels"]
+    for detector in filter(None, damaged(stored, keys)):
+        assert all(np.isfinite(each).all() for each in detector.score(detector.sample(3, 0)[0]))
 
 
 def test_a_cycle_shows_beside_hosts_that_are_a_mere_category():
