@@ -53,7 +53,11 @@ def start_servers(stack, folder):
 
     servers = {
         name: start(name, command, GMM_API_KEY=KEY)
-        for name, command in [("gmm serve", GMM_SERVE), ("uvicorn", UVICORN), ("density", GMM_SERVE)]
+        for name, command in [
+            ("gmm serve", GMM_SERVE),
+            ("uvicorn", UVICORN),
+            ("density", GMM_SERVE),
+        ]
     }
     model = load.train(servers["gmm serve"])["model"]
     model["threshold"] = load.train(servers["density"], flag_by="density")["model"]["threshold"]
