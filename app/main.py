@@ -9,8 +9,8 @@ memory.tune()  # first, as it also speeds up the imports
 # A short request needs the interpreter's lock several times, and a batch's thread holds it so long.
 sys.setswitchinterval(0.0001)
 
-from app import logs
 from app.settings import Settings
+from app.telemetry import logs
 from app.web.application import create_app
 
 settings = Settings()

@@ -10,9 +10,10 @@ from contextlib import suppress
 import uvicorn
 from pydantic import ValidationError
 
-from app import kernels, logs
-from app.counters import family_folder
+from app import kernels
 from app.settings import Settings
+from app.telemetry import logs
+from app.telemetry.counters import family_folder
 from app.web.access import is_loopback
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from app import logs
 from app.errors import UnavailableError
 from app.jobs.manager import JobManager
 from app.settings import Settings
 from app.store.registry import Registry
 from app.store.store import Store
+from app.telemetry import logs
 from app.usecases.recovery import recover
 from app.usecases.versions import Versions
 

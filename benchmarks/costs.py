@@ -8,12 +8,12 @@ import numpy as np
 
 import gmm
 from app import costs
-from app.counters import Counters
-from app.metrics import Metrics
 from app.settings import Settings
 from app.store.documents import Origin
-from app.store.registry import Loaded
-from app.usecases.analysis import Analyst, DriftOptions, SampleOptions
+from app.store.registry import LoadedModel
+from app.telemetry.counters import Counters
+from app.telemetry.metrics import Metrics
+from app.usecases.analysis import Analyzer, DriftOptions, SampleOptions
 from app.usecases.scoring import Scorer
 from benchmarks.load import print_header, print_row
 
@@ -40,25 +40,25 @@ def main():
     gmm.set_threads(1)
     gmm.warm_up()
     rng, settings = np.random.default_rng(), Settings()
-    scorer, analyst = Scorer(settings, Metrics(Counters())), Analyst(settings)
+    scorer, analyzer = Scorer(settings, Metrics(Counters())), Analyzer(settings)
     print_header("d, K", "Missing", "Work", "Declared / taken, ms", "Declared / taken, MB")
     for d, k, n in SHAPES:
         rows = 4 * rng.normal(size=(k, d))[rng.integers(k, size=n + 2000)]
         rows += rng.normal(size=rows.shape)
         detector = gmm.Detector.fit(rows[:2000], n_components=k, covariance_type="full")
-        model = Loaded("bench", 1, detector, Origin())
+        model = LoadedModel("bench", 1, detector, Origin())
         for share in (0, 0.1, 0.6):
             points = np.where(rng.random((n, d)) < share, np.nan, rows[2000:])
             scorer.explain(model, points[:2])
             works = {
                 "score": partial(scorer.scores, model, points),
                 "explain": partial(scorer.explain, model, points[: n // 50]),
-                "impute": partial(analyst.impute, model, points),
-                "drift": partial(analyst.drift, model, points, DriftOptions()),
+                "impute": partial(analyzer.impute, model, points),
+                "drift": partial(analyzer.drift, model, points, DriftOptions()),
             }
             if not share:
-                works["compare"] = partial(analyst.compare, model, model, points, detector.schema)
-                works["sample"] = partial(analyst.sample, model, SampleOptions(n=n))
+                works["compare"] = partial(analyzer.compare, model, model, points, detector.schema)
+                works["sample"] = partial(analyzer.sample, model, SampleOptions(n=n))
             for name, work in works.items():
                 print_row(f"{d}, {k}", f"{share:.0%}", name, *measured(work))
 

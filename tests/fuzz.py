@@ -26,7 +26,7 @@ from pydantic import ValidationError
 import gmm
 from app import costs, tables
 from app.errors import ServiceError, TooLargeError
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.tables import documents
 from app.tables.delimited import CsvTable
 from app.tables.dialect import Dialect
@@ -207,9 +207,9 @@ def export():
 def fuzz_models(rng):
     frame, detector = export()
     if rng.random() < 0.3:
-        yield (file := mutated(rng, Document.of(detector, Origin()).to_bytes()))
+        yield (file := mutated(rng, ModelDocument.of(detector, Origin()).to_bytes()))
         with suppress(ValueError):
-            Document.from_bytes(file)
+            ModelDocument.from_bytes(file)
         return
     yield json.dumps(values := altered(rng, detector.to_dict())).encode()
     with suppress(*REFUSALS):

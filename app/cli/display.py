@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from app.usecases import wording
+from app.usecases import formatting
 
 if TYPE_CHECKING:
     from gmm_client import Model, Scores
@@ -78,7 +78,7 @@ def model(found: "Model") -> None:
     for role in ("time_column", "entity_column"):
         if column := found.get(role):
             say(f"{role}: {column}")
-    for feature, effects in wording.effects(found["baseline"]).items():
+    for feature, effects in formatting.effects(found["baseline"]).items():
         say(f"The baseline of {feature}: {effects}")
     numeric = [name for name in found["features"] if name not in found["levels"]][:_MOST_FEATURES]
     names = [f"{x} (transformed)" if x in found["transforms"] else x for x in numeric]
@@ -131,7 +131,9 @@ def evaluation(report: Mapping[str, Any]) -> None:
             f"average precision {version['average_precision']:.3f}"
         )
         keys = "false_alarm_rate", "false_alarms", "recall", "precision"
-        table(keys, ([wording.percent(point[key]) for key in keys] for point in version["rates"]))
+        table(
+            keys, ([formatting.percent(point[key]) for key in keys] for point in version["rates"])
+        )
 
 
 def flagged_rows(scores: "Scores") -> None:
@@ -152,8 +154,8 @@ def flagged_rows(scores: "Scores") -> None:
             main: list[Any] = [
                 [] if scores.error and scores.error[row] else values[row][:1] for row in worst
             ]
-            columns["main reason"] = [list(map(wording.reason, first)) for first in main]
-            columns["the row is"] = [list(map(wording.view, first)) for first in main]
+            columns["main reason"] = [list(map(formatting.reason, first)) for first in main]
+            columns["the row is"] = [list(map(formatting.view, first)) for first in main]
         elif name not in ("responsibilities", "is_anomaly"):
             columns[name] = [values[row] for row in worst]
     table(columns, zip(*columns.values(), strict=True))

@@ -15,8 +15,8 @@ from app.cli import display, flags
 from app.cli.exits import Exit, connected
 from app.cli.flags import Json, Ref, Url
 from app.usecases.inputs import READING, ROLES, inputs_of
+from app.usecases.job_requests import TrainOptions
 from app.usecases.options import EvaluateOptions, ScoreOptions
-from app.usecases.orders import TrainOptions
 
 if TYPE_CHECKING:
     from gmm_client import Client, Job

@@ -19,9 +19,9 @@ from app.settings import Settings
 from app.store.files import INCOMING
 from app.store.names import Ref, check_name
 from app.store.queue import ACTIVE, Queue
-from app.usecases.orders import Order
+from app.usecases.job_requests import JobRequest
+from app.usecases.resources import Job, JobStatus, Page, cursor, page
 from app.usecases.versions import Versions
-from app.usecases.views import Job, JobStatus, Page, cursor, page
 
 POLL_SECONDS = 0.1  # for a job that ends in another process
 MOST_POLLS = 100  # a second, by all waiting callers together: polls take the CPU from scoring
@@ -53,7 +53,7 @@ class JobManager:
         self._queue.check_room(name)
         return self._store.files.draft()
 
-    def submit(self, order: Order, body: Path, idempotency_key: str | None = None) -> Job:
+    def submit(self, order: JobRequest, body: Path, idempotency_key: str | None = None) -> Job:
         model = self._store.catalogue.model(order.name)
         self._store.catalogue.check_distinct(order.name)
         order.check(body, self._settings)
@@ -158,7 +158,7 @@ def _view(row: RowMapping) -> Job:
     return Job.model_validate({**row, **row["outcome"], "kind": row["task"]["order"]["kind"]})
 
 
-def _fingerprint(order: Order, body: Path) -> str:
+def _fingerprint(order: JobRequest, body: Path) -> str:
     with body.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(ascii((order.kind, order.ref, sorted(order.query.items()))).encode())

@@ -10,7 +10,7 @@ from app.errors import ConflictError, InvalidError, ServiceError, UnavailableErr
 from app.jobs.process import TrainerProcess
 from app.settings import Settings
 from app.store.queue import Claim, Queue
-from app.usecases.views import Failure, Outcome, Progress
+from app.usecases.resources import Failure, Outcome, Progress
 
 logger = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 from pydantic import BaseModel
 
 from app.store.files import INCOMING
-from app.usecases.orders import Order
+from app.usecases.job_requests import JobRequest
 
 
 class Task(BaseModel):
-    order: Order
+    order: JobRequest
     size: int  # of the upload, in bytes
     interventions: int  # the model's count when the job was ordered
 

@@ -26,7 +26,7 @@ class Origin(BaseModel):
     table_options: dict[str, Any] = Field(default={}, description="How the table was to be read.")
 
 
-class Document(BaseModel):
+class ModelDocument(BaseModel):
     """A version's file. As JSON, it is the export and import format."""
 
     model_config = ConfigDict(extra="forbid")

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 import gmm
 from app.errors import ConflictError, DamagedModelError
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.store.files import Files
 from app.store.model import Change, Model
 from app.store.names import NAME, NUMBER
@@ -72,7 +72,7 @@ def checksum(data: bytes) -> int:
 
 def unpack(name: str, version: int, data: bytes) -> tuple[gmm.Detector, Origin]:
     try:
-        document = Document.from_bytes(data)
+        document = ModelDocument.from_bytes(data)
         return gmm.Detector.from_dict(document.detector), document.origin
     except ValueError as error:
         raise _damaged(name, version, str(error)) from error

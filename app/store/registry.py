@@ -16,7 +16,7 @@ OVERHEAD_BYTES = 8192  # the Python objects around a model's arrays
 
 
 @dataclass(slots=True, eq=False)
-class Loaded:
+class LoadedModel:
     """A version in memory."""
 
     name: str
@@ -40,19 +40,19 @@ class Registry:
         self._capacity = capacity
         self._revision = 0
         self._models: dict[str, Model] = {}
-        self._cache: dict[tuple[str, int], Loaded] = {}
-        self._routes: dict[str, Loaded] = {}  # by the ref's text
+        self._cache: dict[tuple[str, int], LoadedModel] = {}
+        self._routes: dict[str, LoadedModel] = {}  # by the ref's text
         self._lock = threading.Lock()  # guards the above, and is never held during I/O
         self._loading = [threading.Lock() for _ in range(16)]  # so that a file is read once
 
-    def peek(self, ref: str) -> Loaded | None:
+    def peek(self, ref: str) -> LoadedModel | None:
         """The version, if it is at hand. Never blocks."""
         loaded = self._routes.get(ref)
         if loaded is not None:
             loaded.used_at = monotonic()
         return loaded
 
-    def load(self, ref: str) -> Loaded:
+    def load(self, ref: str) -> LoadedModel:
         try:
             return self.peek(ref) or self._fetch(ref)
         except (NotFoundError, DamagedModelError) as error:
@@ -90,19 +90,19 @@ class Registry:
                 if name in newer and version not in newer[name].versions:
                     self.nbytes -= _size(self._cache.pop((name, version)))
 
-    def _fetch(self, ref: str) -> Loaded:
+    def _fetch(self, ref: str) -> LoadedModel:
         name, target = Ref.parse(ref)
         model = self.model(name)
         key = name, model.resolve(target)
         with self._loading[hash(key) % len(self._loading)]:
-            loaded = self._cache.get(key) or Loaded(*key, *self._store.read(model, key[1]))
+            loaded = self._cache.get(key) or LoadedModel(*key, *self._store.read(model, key[1]))
             loaded.used_at = monotonic()
             with self._lock:
                 if self._models[name] is model:  # or else `ref` may mean another version by now
                     self._admit(ref, loaded)
         return loaded
 
-    def _admit(self, ref: str, loaded: Loaded) -> None:
+    def _admit(self, ref: str, loaded: LoadedModel) -> None:
         key = loaded.name, loaded.version
         if key not in self._cache:
             self._evict_to(self._capacity - _size(loaded))
@@ -117,5 +117,5 @@ class Registry:
             self._routes = {ref: to for ref, to in self._routes.items() if to is not oldest}
 
 
-def _size(loaded: Loaded) -> int:
+def _size(loaded: LoadedModel) -> int:
     return loaded.detector.nbytes + OVERHEAD_BYTES

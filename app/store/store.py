@@ -14,7 +14,7 @@ from app.errors import ConflictError, UnavailableError
 from app.settings import Settings
 from app.store.catalogue import Catalogue, Edit, Unpublished, check_distinct
 from app.store.database import Database, SQLite
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.store.files import open_files
 from app.store.model import Model
 from app.store.model_files import Manifest, ModelFiles, unpack
@@ -45,7 +45,7 @@ class Store:
         self, name: str, detector: gmm.Detector, origin: Origin, summary: Mapping[str, Any]
     ) -> Iterator[tuple[Edit, int]]:
         """Write a file under a fresh number, then open the edit that makes it a version."""
-        data = Document.of(detector, origin).to_bytes()
+        data = ModelDocument.of(detector, origin).to_bytes()
         # A catalogue from an old backup knows fewer numbers than the files do.
         highest = max(self.model_files.versions(name), default=0)
         with self.catalogue.edit(name) as edit:

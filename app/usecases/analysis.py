@@ -9,7 +9,7 @@ from pydantic import Field
 from app import tables
 from app.costs import spend
 from app.settings import Settings
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.usecases.scoring import Columns, check_batch
 from gmm.arrays import Floats
 from gmm.options import StrictModel
@@ -36,26 +36,26 @@ class CompareOptions(StrictModel):
 
 
 @dataclass(frozen=True)
-class Analyst:
+class Analyzer:
     settings: Settings
 
-    def impute(self, model: Loaded, points: Floats) -> Columns:
+    def impute(self, model: LoadedModel, points: Floats) -> Columns:
         self._admit(model, points, scores=2)
         filled, std = model.detector.impute(points)
         return {"points": filled, "std": std}
 
-    def sample(self, model: Loaded, options: SampleOptions) -> Columns:
+    def sample(self, model: LoadedModel, options: SampleOptions) -> Columns:
         check_batch(model, options.n, self.settings)
         spend(options.n * model.cost.scratch_bytes, options.n * model.cost.complete_seconds)
         points, component = model.detector.sample(options.n, options.seed)
         return {"points": points, "component": component}
 
-    def drift(self, model: Loaded, points: Floats, options: DriftOptions) -> dict[str, Any]:
+    def drift(self, model: LoadedModel, points: Floats, options: DriftOptions) -> dict[str, Any]:
         self._admit(model, points, scores=3)
         return asdict(model.detector.drift(points, options.level))
 
     def compare(
-        self, model: Loaded, other: Loaded, upload: tables.Upload
+        self, model: LoadedModel, other: LoadedModel, upload: tables.Upload
     ) -> tuple[dict[str, Any], tables.Batch | None]:
         """The report, and the batch if there is one. Each version reads it as it does to score."""
         for cost in (model.cost, other.cost):
@@ -80,7 +80,7 @@ class Analyst:
         )
         return report | asdict(comparison), batch
 
-    def _admit(self, model: Loaded, points: Floats, scores: float) -> None:
+    def _admit(self, model: LoadedModel, points: Floats, scores: float) -> None:
         """Spend on work that takes all rows at once, and about as long as so many `scores`."""
         check_batch(model, len(points), self.settings)
         cost = model.cost

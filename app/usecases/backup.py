@@ -10,7 +10,7 @@ from app.store.files import Files, open_files
 from app.store.model_files import Manifest, ModelFiles, unpack
 from app.store.store import Store
 from app.usecases.recovery import adopt, recover
-from app.usecases.views import Summary
+from app.usecases.resources import Summary
 
 _INDEX = "_backup.json"
 

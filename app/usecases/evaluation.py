@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from app import tables
 from app.errors import InvalidError
-from app.store.registry import Loaded, Registry
+from app.store.registry import LoadedModel, Registry
 from app.usecases.options import EvaluateOptions
+from app.usecases.resources import Skipped
 from app.usecases.scoring import Scorer
-from app.usecases.views import Skipped
 from gmm.monitoring.evaluation import RATES, OperatingPoint, evaluate
 
 
@@ -41,7 +41,7 @@ class Evaluator:
     registry: Registry
 
     def report(
-        self, model: Loaded, upload: tables.Upload, usual_rates: Iterable[float] = RATES
+        self, model: LoadedModel, upload: tables.Upload, usual_rates: Iterable[float] = RATES
     ) -> EvaluationReport:
         options = EvaluateOptions.parse(upload.options)
         if (options.label_column is None) == (options.labels is None):

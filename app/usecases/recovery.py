@@ -10,7 +10,7 @@ from app.store.model import Model
 from app.store.model_files import Manifest, checksum, unpack
 from app.store.names import LIVE
 from app.store.store import Store
-from app.usecases.views import Summary
+from app.usecases.resources import Summary
 
 logger = logging.getLogger(__name__)
 

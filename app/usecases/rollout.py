@@ -14,9 +14,15 @@ from app.store.documents import Origin
 from app.store.model import Cause, Model
 from app.store.names import LIVE
 from app.store.store import Store
-from app.usecases.departures import MOST, changed_features, lost_entities, lost_rows, lost_values
-from app.usecases.orders import Promote
-from app.usecases.views import Outcome, Summary
+from app.usecases.job_requests import Promote
+from app.usecases.promotion_checks import (
+    MOST,
+    changed_features,
+    lost_entities,
+    lost_rows,
+    lost_values,
+)
+from app.usecases.resources import Outcome, Summary
 from gmm.arrays import Floats
 from gmm.data.inputs import as_partitioned
 from gmm.detection.scorer import EntityDetections

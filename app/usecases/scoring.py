@@ -9,9 +9,9 @@ import numpy as np
 from app import tables
 from app.costs import spend
 from app.errors import InvalidError, TooLargeError
-from app.metrics import Metrics
 from app.settings import Settings
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
+from app.telemetry.metrics import Metrics
 from app.usecases.options import ScoreOptions
 from gmm.arrays import Flags, Floats
 
@@ -31,7 +31,7 @@ class Scorer:
 
     def answer(
         self,
-        model: Loaded,
+        model: LoadedModel,
         batch: tables.Batch,
         options: ScoreOptions,
         write: Callable[[Columns], T],
@@ -54,7 +54,7 @@ class Scorer:
         self.metrics.count_scores(model.name, points, scores["p_value"], rate, model.version)
         return answer
 
-    def scores(self, model: Loaded, points: Floats, rate: float | None = None) -> Columns:
+    def scores(self, model: LoadedModel, points: Floats, rate: float | None = None) -> Columns:
         """Every score of each of `points`, which are rows in the model's schema."""
         n_rows, detector, cost = len(points), model.detector, model.cost
         check_batch(model, n_rows, self.settings)
@@ -71,7 +71,7 @@ class Scorer:
                 columns[name][rows] = values
         return columns
 
-    def explain(self, model: Loaded, points: Floats, top: int | None = None) -> list[Any]:
+    def explain(self, model: LoadedModel, points: Floats, top: int | None = None) -> list[Any]:
         """Each row's reasons."""
         most = self.settings.max_explained_cells // len(model.detector.features)
         if len(points) > most:
@@ -87,7 +87,7 @@ class Scorer:
         return reasons
 
     def _explain_only(
-        self, model: Loaded, points: Floats, chosen: Flags, top: int | None
+        self, model: LoadedModel, points: Floats, chosen: Flags, top: int | None
     ) -> list[Any]:
         spend(8 * len(points))
         reasons: list[Any] = [[]] * len(points)
@@ -105,7 +105,7 @@ def _chosen(columns: Columns, outputs: Sequence[str]) -> Columns:
     return {name: columns[name] for name in columns if name in outputs or name in _UNASKED}
 
 
-def check_batch(model: Loaded, n_rows: int, settings: Settings) -> None:
+def check_batch(model: LoadedModel, n_rows: int, settings: Settings) -> None:
     most = settings.max_batch_cells // model.cost.cells
     if n_rows > most:
         raise TooLargeError(

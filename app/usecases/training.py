@@ -9,7 +9,13 @@ from app.settings import Settings
 from app.store.documents import Origin
 from app.store.names import LIVE, Ref
 from app.store.store import Store
-from app.usecases.orders import Order, TrainOptions, UpdateOptions, check_size, check_work
+from app.usecases.job_requests import (
+    JobRequest,
+    TrainOptions,
+    UpdateOptions,
+    check_size,
+    check_work,
+)
 from app.usecases.rollout import SAMPLE_ROWS, Candidate, Incumbent
 from gmm.data.inputs import as_partitioned
 from gmm.detection.diagnostics import unused_context
@@ -20,7 +26,7 @@ Report = Callable[[str, int, float | None], None]
 
 
 def train(
-    store: Store, settings: Settings, order: Order, body: bytes, progress: Report
+    store: Store, settings: Settings, order: JobRequest, body: bytes, progress: Report
 ) -> Candidate | tables.Preview:
     upload = order.read(body, settings.limits)
     options = TrainOptions.parse(upload.options)
@@ -40,7 +46,7 @@ def train(
 def _train(
     store: Store,
     settings: Settings,
-    order: Order,
+    order: JobRequest,
     options: TrainOptions,
     table_options: dict[str, Any],
     table: tables.Training,
@@ -80,7 +86,7 @@ def _train(
 
 
 def update(
-    store: Store, settings: Settings, order: Order, body: bytes, progress: Report
+    store: Store, settings: Settings, order: JobRequest, body: bytes, progress: Report
 ) -> Candidate:
     """The ref is resolved only now, so that updates that queued together build on each other."""
     upload = order.read(body, settings.limits)

@@ -10,18 +10,18 @@ from pydantic import ValidationError
 
 import gmm
 from app.errors import InvalidError, UnavailableError
-from app.metrics import RolloutState
 from app.settings import Settings
 from app.store.catalogue import Edit
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.store.model import Change, Model
 from app.store.names import LIVE, Ref, check_alias, check_name
 from app.store.queue import abandon_jobs
 from app.store.registry import Registry
 from app.store.store import Store
+from app.telemetry.metrics import RolloutState
 from app.usecases import rollout
-from app.usecases.orders import Promote, check_size
-from app.usecases.views import (
+from app.usecases.job_requests import Promote, check_size
+from app.usecases.resources import (
     Aliases,
     Imported,
     ModelSummary,
@@ -123,9 +123,9 @@ class Versions:
             edit.model.roll_back()
         return Aliases.of(edit.model)
 
-    def export(self, ref: str) -> Document:
+    def export(self, ref: str) -> ModelDocument:
         loaded = self.registry.load(ref)
-        return Document.of(loaded.detector, loaded.origin)
+        return ModelDocument.of(loaded.detector, loaded.origin)
 
     def import_(self, name: str, document: Any, promote: Promote = "auto") -> Imported:
         model = self.store.catalogue.model(check_name(name))
@@ -146,7 +146,7 @@ class Versions:
 
     def _unpack(self, document: Any) -> tuple[gmm.Detector, Origin]:
         try:
-            export = Document.model_validate(document)
+            export = ModelDocument.model_validate(document)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:5])
             raise InvalidError(f"this is not an exported model ({'; '.join(faults)})") from None

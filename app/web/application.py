@@ -13,10 +13,10 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import Receive, Scope, Send
 
 from app import kernels
-from app.counters import Counters, family_folder
-from app.metrics import Metrics
 from app.service import Service
 from app.settings import Settings
+from app.telemetry.counters import Counters, family_folder
+from app.telemetry.metrics import Metrics
 from app.web import openapi, pages, problems
 from app.web.access import Access
 from app.web.budget import Budget

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import Request
 
-from app.metrics import Metrics
 from app.service import Service
 from app.settings import Settings
-from app.usecases.analysis import Analyst
+from app.telemetry.metrics import Metrics
+from app.usecases.analysis import Analyzer
 from app.usecases.scoring import Scorer
 from app.web.budget import UNCOUNTED_BYTES, Budget
 from app.web.plane import DataPlane
@@ -24,7 +24,7 @@ class Context:
         self.metrics = metrics
         self.plane = DataPlane(settings, service.registry, budget)
         self.scorer = Scorer(settings, metrics)
-        self.analyst = Analyst(settings)
+        self.analyzer = Analyzer(settings)
         self.document_limits = replace(settings.limits, max_bytes=UNCOUNTED_BYTES)
 
 

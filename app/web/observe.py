@@ -10,8 +10,8 @@ from time import perf_counter
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.logs import request_id
-from app.metrics import Metrics
+from app.telemetry.logs import request_id
+from app.telemetry.metrics import Metrics
 from app.web import pages, problems
 from app.web.access import HEALTH_PATHS
 

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from app import costs
 from app.settings import MIB, Settings
-from app.store.registry import Loaded, Registry
+from app.store.registry import LoadedModel, Registry
 from app.web.body import RequestBody, receive
 from app.web.budget import Budget, InlineMeter, Outgrown, Task
 from app.web.fair_pool import FairPool
@@ -30,14 +30,14 @@ class DataPlane:
         most = min(settings.max_batch_bytes, settings.max_body_bytes)
         self.batch_limits = replace(settings.limits, max_bytes=most)
 
-    async def model(self, ref: str) -> Loaded:
+    async def model(self, ref: str) -> LoadedModel:
         return self._registry.peek(ref) or await to_thread.run_sync(self._registry.load, ref)
 
     async def answer(
         self,
         request: Request,
         ref: str,
-        work: Callable[[Loaded, RequestBody], T],
+        work: Callable[[LoadedModel, RequestBody], T],
         *,
         inline: bool = False,
     ) -> T:

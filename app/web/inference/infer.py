@@ -15,7 +15,7 @@ from starlette.requests import Request
 from app import tables
 from app.costs import spend
 from app.errors import InvalidError
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
 from app.usecases.scoring import Columns
 from app.web import openapi
@@ -45,7 +45,7 @@ async def infer(request: Request, name: Name) -> Reply:
     """Score rows. Tensors come and go as JSON or in the binary tensor extension."""
     context: Context = request.scope["state"]["context"]
 
-    def answer(model: Loaded, body: RequestBody) -> Reply:
+    def answer(model: LoadedModel, body: RequestBody) -> Reply:
         message, arrays = _read(body)
         options = _options(message, body.query)
         batch = tables.from_tensors(arrays, model.detector.schema, options.on_error)
@@ -86,7 +86,7 @@ def _options(message: InferRequest, query: dict[str, Any]) -> ScoreOptions:
     return ScoreOptions.parse(given) if given else DEFAULT_OPTIONS
 
 
-def _reply(message: InferRequest, model: Loaded, columns: Columns) -> Reply:
+def _reply(message: InferRequest, model: LoadedModel, columns: Columns) -> Reply:
     if explanation := columns.get("explanation"):
         spend(_TEXT_BYTES * sum(map(len, explanation)) + 80 * len(explanation))
         columns["explanation"] = np.array([orjson.dumps(x).decode() for x in explanation], object)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.usecases.evaluation import EvaluationReport, Evaluator
 from app.usecases.options import EvaluateOptions
 from app.web.context import Context, Current
@@ -59,7 +59,7 @@ async def plot(id: str, kind: Literal["recall", "precision"], scratch: Kept) -> 
     return await drawing.svg(draw)
 
 
-def _evaluate(context: Context, model: Loaded, form: Submission) -> dict[Kind, bytes]:
+def _evaluate(context: Context, model: LoadedModel, form: Submission) -> dict[Kind, bytes]:
     upload = form.upload(form.options(EvaluateOptions), context.plane.batch_limits)
     results = Results(
         filename=form.entries.filename,

@@ -1,8 +1,8 @@
 """The options on each form, under their headings. All come from the options' own definitions."""
 
 from app.usecases.inputs import READING, ROLES, inputs_of
+from app.usecases.job_requests import TrainOptions
 from app.usecases.options import EvaluateOptions, ScoreOptions
-from app.usecases.orders import TrainOptions
 from gmm import DetectorOptions, FitOptions
 
 _FILE = {"Reading the file": READING}

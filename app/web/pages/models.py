@@ -4,9 +4,9 @@ from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
+from app.usecases.formatting import effects
 from app.usecases.inputs import to_text
-from app.usecases.wording import effects
 from app.web.context import Context, Current
 from app.web.pages import drawing
 from app.web.pages.forms import Entries
@@ -76,12 +76,12 @@ async def plot(
     return response
 
 
-def _content(context: Context, loaded: Loaded) -> str:
+def _content(context: Context, loaded: LoadedModel) -> str:
     """The key under which a browser keeps a plot. In a new store, name@1 is another model."""
     return f"{context.service.registry.model(loaded.name).versions.get(loaded.version, 0):x}"
 
 
-def _same_options(loaded: Loaded) -> Entries:
+def _same_options(loaded: LoadedModel) -> Entries:
     options = loaded.detector.options.model_dump(mode="json", exclude_defaults=True)
     options |= loaded.origin.table_options | {"name": loaded.name}
     return Entries(typed={name: to_text(value) for name, value in options.items()})

@@ -8,7 +8,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from app.usecases import wording
+from app.usecases import formatting
 from app.web.pages import fields
 
 # Nothing inline, and nothing from another origin.
@@ -40,7 +40,7 @@ templates = jinja2.Environment(
 )
 templates.filters |= {
     function.__name__: function
-    for function in (wording.number, wording.percent, wording.between, moment, duration)
+    for function in (formatting.number, formatting.percent, formatting.between, moment, duration)
 }
 templates.globals |= {"nonce": secrets.token_hex, "fields": fields}
 

@@ -8,14 +8,14 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.web import problems
 from app.web.context import Context
 from app.web.pages.forms import MISTAKES, Submission
 from app.web.pages.render import page, redirect
 from app.web.pages.scratch import Kind
 
-Work = Callable[[Context, Loaded, Submission], Mapping[Kind, bytes]]
+Work = Callable[[Context, LoadedModel, Submission], Mapping[Kind, bytes]]
 
 
 async def produce(

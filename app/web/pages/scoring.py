@@ -12,8 +12,8 @@ from starlette.responses import Response
 
 from app import tables
 from app.costs import spend
-from app.store.registry import Loaded
-from app.usecases import wording
+from app.store.registry import LoadedModel
+from app.usecases import formatting
 from app.usecases.options import ScoreOptions
 from app.usecases.scoring import Columns
 from app.web.context import Context, Current
@@ -79,7 +79,7 @@ def download(id: str, scratch: Kept) -> Response:
     return Response(scratch.read(id, "scores"), headers=HEADERS | attachment, media_type=tables.CSV)
 
 
-def _score(context: Context, model: Loaded, form: Submission) -> dict[Kind, bytes]:
+def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Kind, bytes]:
     upload = form.upload(form.options(ScoreOptions), context.plane.batch_limits)
     asked = ScoreOptions.parse(upload.options)
     batch = upload.rows(model.detector.schema, asked.on_error)
@@ -140,9 +140,9 @@ def _flagged(
         component=scores["component"][row],
         pooled="pooled" in scores and scores["pooled"][row],
         error=error,
-        view=wording.view(ranked[0]) if ranked else "" if error else "without any value",
+        view=formatting.view(ranked[0]) if ranked else "" if error else "without any value",
         reasons=[
-            (x["share"], wording.reason(x, x["observed"] is None and sent(x["feature"])[row]))
+            (x["share"], formatting.reason(x, x["observed"] is None and sent(x["feature"])[row]))
             for x in ranked
         ],
     )

@@ -12,8 +12,8 @@ from starlette.responses import Response
 from app.errors import InvalidError
 from app.jobs.manager import JobManager
 from app.usecases.inputs import to_text
-from app.usecases.orders import Order, TrainOptions
-from app.usecases.views import Job
+from app.usecases.job_requests import JobRequest, TrainOptions
+from app.usecases.resources import Job
 from app.web import problems
 from app.web.context import Current
 from app.web.pages.forms import MISTAKES, Entries, Submission, Submitted
@@ -56,7 +56,7 @@ def _submit(form: Submission, jobs: JobManager) -> Job:
         io.BytesIO() if "source" in typed and not (form.file or form.entries.kept) else form.open()
     )
     options = form.options(TrainOptions, but=["name"]) | {"dry_run": dry_run}
-    order = Order(
+    order = JobRequest(
         kind="train", ref=typed.get("name", ""), content_type=form.media_type, query=options
     )
     with jobs.spool(order.name) as path:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from app import tables
 from app.errors import InvalidError
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
 from app.usecases.scoring import Columns
 from app.web import openapi
@@ -32,12 +32,12 @@ router = APIRouter(prefix="/v1/models/{ref}", tags=["Analysis"])
 async def impute(request: Request, ref: Ref, context: Current) -> Response:
     """Fill each missing cell with its mean given the rest of its row."""
 
-    def answer(model: Loaded, body: RequestBody) -> Response:
+    def answer(model: LoadedModel, body: RequestBody) -> Response:
         upload = body.upload()
         StrictModel.parse(upload.options)  # there are none, so any is a mistake
         batch = upload.rows(model.detector.schema)
         return _points(
-            body, model, batch.annotate(context.analyst.impute(model, batch.points)), batch
+            body, model, batch.annotate(context.analyzer.impute(model, batch.points)), batch
         )
 
     return await context.plane.answer(request, ref, answer)
@@ -54,7 +54,7 @@ async def sample(request: Request, ref: Ref, context: Current) -> Response:
     body, model = await receive(request, context.document_limits), await context.plane.model(ref)
     options = SampleOptions.parse(body.options())
     return await context.plane.run(
-        request, model.name, lambda: _points(body, model, context.analyst.sample(model, options))
+        request, model.name, lambda: _points(body, model, context.analyzer.sample(model, options))
     )
 
 
@@ -66,13 +66,13 @@ async def sample(request: Request, ref: Ref, context: Current) -> Response:
 async def drift(request: Request, ref: Ref, context: Current) -> Response:
     """Test whether a batch still looks like the training data, and say what moved."""
 
-    def answer(model: Loaded, body: RequestBody) -> Response:
+    def answer(model: LoadedModel, body: RequestBody) -> Response:
         upload = body.upload()
         options = DriftOptions.parse(upload.options)
         batch = upload.rows(model.detector.schema)
         if batch.sample_weight is not None:
             raise InvalidError("Drift counts each row once: leave out the weights.")
-        return _report(model, context.analyst.drift(model, batch.points, options), batch)
+        return _report(model, context.analyzer.drift(model, batch.points, options), batch)
 
     return await context.plane.answer(request, ref, answer)
 
@@ -87,21 +87,21 @@ async def drift(request: Request, ref: Ref, context: Current) -> Response:
 async def compare(request: Request, ref: Ref, context: Current) -> Response:
     """The distance between two versions and, given rows, those on which their flags differ."""
 
-    def answer(model: Loaded, body: RequestBody) -> Response:
+    def answer(model: LoadedModel, body: RequestBody) -> Response:
         upload = body.upload()
         other = context.service.registry.load(CompareOptions.parse(upload.options).other)
-        return _report(model, *context.analyst.compare(model, other, upload))
+        return _report(model, *context.analyzer.compare(model, other, upload))
 
     return await context.plane.answer(request, ref, answer)
 
 
 def _points(
-    body: RequestBody, model: Loaded, columns: Columns, batch: tables.Batch | None = None
+    body: RequestBody, model: LoadedModel, columns: Columns, batch: tables.Batch | None = None
 ) -> Reply:
     skipped, sent = (batch.skipped, batch.sent) if batch else ((), None)
     schema = model.detector.schema
     return reply(body.result_type(), model, skipped, tables.write_points, schema, columns, sent)
 
 
-def _report(model: Loaded, report: dict[str, Any], batch: tables.Batch | None) -> Reply:
+def _report(model: LoadedModel, report: dict[str, Any], batch: tables.Batch | None) -> Reply:
     return reply(tables.JSON, model, batch.skipped if batch else (), tables.write, report)

@@ -4,8 +4,7 @@ import functools
 from typing import Any
 
 import gmm
-from app.store.documents import Origin
-from app.usecases.views import Export
+from app.store.documents import ModelDocument, Origin
 
 _ERUPTIONS = [3.6, 1.8, 3.333, 2.283, 4.533, 2.883, 4.7, 3.6, 1.95, 4.35, 1.833, 3.917, 4.2, 1.75]
 _WAITING = [79, 54, 74, 62, 85, 55, 88, 85, 51, 85, 54, 84, 78, 47]
@@ -30,4 +29,4 @@ def export() -> dict[str, Any]:
     """A real export, so that it is always in today's format."""
     schema = gmm.Schema(tuple(TRAIN["features"]))
     detector = gmm.Detector.fit(ROWS["points"], schema=schema, n_components=1)
-    return Export.of(detector, Origin()).model_dump(mode="json")
+    return ModelDocument.of(detector, Origin()).model_dump(mode="json")

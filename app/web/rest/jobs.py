@@ -13,8 +13,8 @@ from starlette.responses import Response
 
 from app import tables
 from app.errors import ConflictError
-from app.usecases.orders import Order
-from app.usecases.views import Job, JobStatus, Page
+from app.usecases.job_requests import JobRequest
+from app.usecases.resources import Job, JobStatus, Page
 from app.web import openapi
 from app.web.body import query_of
 from app.web.context import Context, Current
@@ -103,18 +103,18 @@ async def _submit(
 ) -> Job:
     """Stream the body to disk as it is: parsing it is the trainer's work, not a scorer's."""
     jobs = context.service.jobs
-    order = Order(
+    job_request = JobRequest(
         kind=kind,
         ref=ref,
         content_type=request.headers.get("content-type", ""),
         content_encoding=request.headers.get("content-encoding", ""),
         query={name: value for name, value in query_of(request).items() if name != "wait"},
     )
-    async with contextmanager_in_threadpool(jobs.spool(order.name)) as path:
+    async with contextmanager_in_threadpool(jobs.spool(job_request.name)) as path:
         async with await anyio.open_file(path, "wb") as file:
             async for chunk in request.stream():
                 await file.write(chunk)
-        return await run_in_threadpool(jobs.submit, order, path, key)
+        return await run_in_threadpool(jobs.submit, job_request, path, key)
 
 
 async def _outcome(request: Request, context: Context, job: Job, wait: float) -> Response:

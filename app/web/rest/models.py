@@ -7,8 +7,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 from starlette.requests import Request
 
-from app.usecases import views
-from app.usecases.views import Page
+from app.store.documents import ModelDocument
+from app.store.model import Change
+from app.usecases import resources
+from app.usecases.job_requests import Promote
+from app.usecases.resources import Page
 from app.web import openapi
 from app.web.body import receive
 from app.web.context import Current
@@ -31,12 +34,12 @@ Doomed = Annotated[
 @_models.get("")
 def list_models(
     context: Current, after: After = None, limit: Limit = 100
-) -> Page[views.ModelSummary]:
+) -> Page[resources.ModelSummary]:
     return context.service.versions.list_models(after, limit)
 
 
 @_models.get("/{ref}")
-def get_model(request: Request, ref: Ref, context: Current) -> views.ModelVersion | Features:
+def get_model(request: Request, ref: Ref, context: Current) -> resources.ModelVersion | Features:
     """A version's parameters and how it was fitted. A key that only scores gets its features."""
     if request.state.full_access:
         return context.service.versions.get(ref)
@@ -47,7 +50,7 @@ def get_model(request: Request, ref: Ref, context: Current) -> views.ModelVersio
 @_models.get("/{name}/versions")
 def list_versions(
     name: Name, context: Current, after: After = None, limit: Limit = 100
-) -> Page[views.VersionSummary]:
+) -> Page[resources.VersionSummary]:
     """Oldest first."""
     return context.service.versions.list_versions(name, after, limit)
 
@@ -55,7 +58,9 @@ def list_versions(
 @_models.put(
     "/{name}/aliases/{alias}", openapi_extra=openapi.takes_json(AliasRequest, first={"version": 1})
 )
-async def set_alias(request: Request, name: Name, alias: Alias, context: Current) -> views.Aliases:
+async def set_alias(
+    request: Request, name: Name, alias: Alias, context: Current
+) -> resources.Aliases:
     """Point an alias at a version. The alias `live` is what a bare name means."""
     change = AliasRequest.parse((await receive(request, context.document_limits)).options())
     set_alias = context.service.versions.set_alias
@@ -63,7 +68,7 @@ async def set_alias(request: Request, name: Name, alias: Alias, context: Current
 
 
 @_models.post("/{name}/rollback", openapi_extra=openapi.takes_json(RollbackRequest, always={}))
-async def rollback(request: Request, name: Name, context: Current) -> views.Aliases:
+async def rollback(request: Request, name: Name, context: Current) -> resources.Aliases:
     """Make the version that was live before this one live again."""
     change = RollbackRequest.parse((await receive(request, context.document_limits)).options())
     return await run_in_threadpool(context.service.versions.rollback, name, change.expected)
@@ -72,13 +77,13 @@ async def rollback(request: Request, name: Name, context: Current) -> views.Alia
 @_models.get("/{name}/history")
 def list_alias_changes(
     name: Name, context: Current, after: After = None, limit: Limit = 100
-) -> Page[views.Change]:
+) -> Page[Change]:
     """Newest first."""
     return context.service.versions.history(name, after, limit)
 
 
 @_models.get("/{ref}/export")
-def export_model(ref: Ref, context: Current) -> views.Export:
+def export_model(ref: Ref, context: Current) -> ModelDocument:
     """A version as a JSON document, which `import` takes."""
     return context.service.versions.export(ref)
 
@@ -87,11 +92,11 @@ def export_model(ref: Ref, context: Current) -> views.Export:
     "/{name}/import",
     status_code=201,
     dependencies=only("promote"),
-    openapi_extra=openapi.takes_json(views.Export),
+    openapi_extra=openapi.takes_json(ModelDocument),
 )
 async def import_model(
-    request: Request, name: Name, context: Current, promote: views.Promote = "auto"
-) -> views.Imported:
+    request: Request, name: Name, context: Current, promote: Promote = "auto"
+) -> resources.Imported:
     """Check an exported document, and store it as a new version."""
     body, versions = await receive(request, context.settings.limits), context.service.versions
     return await context.plane.run(

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from app import tables
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.web.fast_path import Reply
 
 
 def reply(
     media_type: str,
-    model: Loaded,
+    model: LoadedModel,
     skipped: Sequence[tables.Skipped],
     write: Callable[..., bytes],
     *contents: Any,

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 import gmm
 from app import tables
 from app.usecases.analysis import CompareOptions, DriftOptions
+from app.usecases.job_requests import TrainOptions, UpdateOptions
 from app.usecases.options import ScoreOptions
-from app.usecases.orders import TrainOptions, UpdateOptions
 from gmm.options import StrictModel
 
 Cell = float | str | bool | None

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from starlette.requests import Request
 
 from app import tables
-from app.store.registry import Loaded
+from app.store.registry import LoadedModel
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
 from app.web import openapi
 from app.web.body import RequestBody
@@ -32,7 +32,7 @@ async def score(request: Request, ref: Ref) -> Reply:
     """Each row's log-density, responsibilities, p-value and anomaly flag."""
     context: Context = request.scope["state"]["context"]
 
-    def answer(model: Loaded, body: RequestBody) -> Reply:
+    def answer(model: LoadedModel, body: RequestBody) -> Reply:
         media_type, upload = body.result_type(), body.upload()
         options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
         batch = upload.rows(model.detector.schema, options.on_error)

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from app import tables
 from app.cli.commands import cli
+from app.usecases.job_requests import TrainOptions
 from app.usecases.options import ScoreOptions
-from app.usecases.orders import TrainOptions
 from tests.support.data import DATA
 from tests.support.server import free_port
 

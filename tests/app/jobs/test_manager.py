@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from app.service import Service
 from app.settings import Settings
-from app.usecases.orders import Order
+from app.usecases.job_requests import JobRequest
 from tests.support.data import two_blobs
 from tests.support.jobs import (
     ENDLESS,
@@ -69,7 +69,7 @@ def test_a_crowd_of_waiting_callers_polls_seldom(tmp_path):
 
     with Service(Settings(models_dir=str(tmp_path), trainers=0)) as service:
         with service.jobs.spool("idle") as body:
-            id, polls = service.jobs.submit(Order(kind="train", ref="idle"), body).id, []
+            id, polls = service.jobs.submit(JobRequest(kind="train", ref="idle"), body).id, []
         with service.store.database.read() as connection:
             sa.event.listen(connection.engine, "before_cursor_execute", count)
         assert {job.status for job in asyncio.run(crowd(id))} == {"queued"}

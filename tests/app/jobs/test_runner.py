@@ -14,7 +14,7 @@ import pytest
 from app.jobs import runner
 from app.service import Service
 from app.settings import Settings
-from app.usecases.orders import Order
+from app.usecases.job_requests import JobRequest
 from tests.support.backends import lacking
 from tests.support.data import two_blobs
 from tests.support.jobs import (
@@ -67,7 +67,7 @@ def test_a_trainer_that_never_starts_hangs_no_job(tmp_path, monkeypatch):
         (trainer,) = set(psutil.Process().children()) - others
         trainer.suspend()
         with service.jobs.spool("stuck") as body:
-            id = service.jobs.submit(Order(kind="train", ref="stuck"), body).id
+            id = service.jobs.submit(JobRequest(kind="train", ref="stuck"), body).id
         assert "time limit" in wait_for(lambda: service.jobs.get(id).error).detail
         assert is_gone(trainer)
 

@@ -5,14 +5,16 @@ import pickle
 import joblib
 import pytest
 
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 
-DOCUMENT = Document(format=1, origin=Origin(warnings=["w"]), detector={"weights": [0.1, 1e-300]})
+DOCUMENT = ModelDocument(
+    format=1, origin=Origin(warnings=["w"]), detector={"weights": [0.1, 1e-300]}
+)
 
 
 def test_joblib_reads_a_file_as_the_plain_values_of_its_export():
     assert joblib.load(io.BytesIO(DOCUMENT.to_bytes())) == DOCUMENT.model_dump(mode="json")
-    assert Document.from_bytes(DOCUMENT.to_bytes()) == DOCUMENT
+    assert ModelDocument.from_bytes(DOCUMENT.to_bytes()) == DOCUMENT
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -22,7 +24,7 @@ def test_a_planted_file_runs_no_code(tmp_path, protocol):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     with pytest.raises(ValueError, match="plain values"):
-        Document.from_bytes(pickle.dumps(Planted(), protocol))
+        ModelDocument.from_bytes(pickle.dumps(Planted(), protocol))
     assert not (tmp_path / "ran").exists()
 
 
@@ -30,4 +32,4 @@ def test_a_file_cut_short_anywhere_is_refused():
     data = DOCUMENT.to_bytes()
     for size in range(len(data)):
         with pytest.raises(ValueError, match="plain values"):
-            Document.from_bytes(data[:size])
+            ModelDocument.from_bytes(data[:size])

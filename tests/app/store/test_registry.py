@@ -2,7 +2,7 @@ import pytest
 
 import gmm
 from app.errors import ConflictError, NotFoundError
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.store.registry import OVERHEAD_BYTES, Registry
 from tests.support.data import two_blobs
 
@@ -56,7 +56,7 @@ def test_a_sync_follows_moved_aliases_and_frees_deleted_versions(store, detector
 
 
 def test_a_file_that_was_never_published_is_not_served_or_written_over(store, detector):
-    store.model_files.write("a", 7, Document.of(detector, Origin()).to_bytes())
+    store.model_files.write("a", 7, ModelDocument.of(detector, Origin()).to_bytes())
     with pytest.raises(NotFoundError):
         synced(store).load("a@7")
     assert publish(store, "a", detector) == 8

@@ -8,7 +8,7 @@ import gmm
 from app.errors import DamagedModelError, InvalidError, NotFoundError
 from app.service import Service
 from app.settings import Settings
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.usecases.backup import back_up, restore
 from tests.support.data import two_blobs
 
@@ -26,7 +26,7 @@ def state(service):
 
 @pytest.fixture(scope="module")
 def export():
-    return Document.of(gmm.Detector.fit(two_blobs(), n_components=2), Origin()).model_dump()
+    return ModelDocument.of(gmm.Detector.fit(two_blobs(), n_components=2), Origin()).model_dump()
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from app import tables
 from app.usecases import inputs
-from app.usecases.orders import TrainOptions
+from app.usecases.job_requests import TrainOptions
 
 
 def parse(*typed):

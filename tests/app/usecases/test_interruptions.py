@@ -15,7 +15,7 @@ from app.errors import ConflictError, DamagedModelError, InvalidError, Unavailab
 from app.service import Service
 from app.settings import Settings
 from app.store import store as store_module
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from app.store.files import Folder
 from app.store.store import Store
 from app.usecases.backup import back_up, restore
@@ -72,7 +72,7 @@ def crashes(number, work, *arguments):
 
 @pytest.fixture(scope="module")
 def export():
-    return Document.of(gmm.Detector.fit(two_blobs(), n_components=2), Origin()).model_dump()
+    return ModelDocument.of(gmm.Detector.fit(two_blobs(), n_components=2), Origin()).model_dump()
 
 
 def fill(folder, export, names):

@@ -1,7 +1,7 @@
 import pytest
 
 import gmm
-from app.store.documents import Document, Origin
+from app.store.documents import ModelDocument, Origin
 from tests.support.data import two_blobs
 from tests.support.jobs import ROWS, versions
 from tests.support.load import scoring
@@ -108,7 +108,7 @@ def test_promotions_and_rollbacks_under_load_on_two_workers(start_server):
     expected = {}
 
     def publish(seed):
-        export = Document.of(gmm.Detector.fit(two_blobs(seed=seed), n_components=2), Origin())
+        export = ModelDocument.of(gmm.Detector.fit(two_blobs(seed=seed), n_components=2), Origin())
         response = server.http.post("/v1/models/busy/import", json=export.model_dump(mode="json"))
         version = response.json()["version"]
         expected[version] = server.score(f"busy@{version}", PROBE)

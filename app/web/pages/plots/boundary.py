@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 import gmm
 from app.errors import InvalidError
-from app.usecases.wording import percent
+from app.usecases.formatting import percent
 from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, colour, label
 from gmm.model import covariance

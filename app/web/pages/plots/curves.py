@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from app.usecases.evaluation import EvaluationReport
-from app.usecases.wording import percent
+from app.usecases.formatting import percent
 from app.web.pages.plots.style import colour, text
 
 Kind = Literal["recall", "precision"]

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 import gmm
-from app.usecases.wording import number, percent
+from app.usecases.formatting import number, percent
 from app.web.pages.plots.style import ALARM, DATA
 
 _MOST_DRAWS, _MOST_CELLS, _BINS = 20_000, 1_000_000, 50

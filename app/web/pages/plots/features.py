@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from app.usecases.wording import number
+from app.usecases.formatting import number
 from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, DATA, INK, MUTED, colour, label, text
 from gmm.arrays import Floats

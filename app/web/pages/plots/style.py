@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import FixedFormatter, FixedLocator
 
-from app.usecases.wording import number
+from app.usecases.formatting import number
 from app.web.pages.outline import Feature
 
 INK, MUTED, DATA, ALARM = "#1c2430", "#5d6879", "#d5dbe4", "#c8322b"

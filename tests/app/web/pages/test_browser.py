@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from app import tables
-from app.usecases.orders import TrainOptions
+from app.usecases.job_requests import TrainOptions
 from tests.support.backends import S3, PostgreSQL
 from tests.support.data import FAITHFUL_FEATURES, faithful, two_blobs
 from tests.support.fleet import fleet

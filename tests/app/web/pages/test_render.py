@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from app.usecases.wording import number
+from app.usecases.formatting import number
 
 ROWS = {"file": ("rows.csv", "eruptions,waiting\n3.6,79\n")}
 

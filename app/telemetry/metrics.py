@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from app.counters import WIDTH, Counters, Key
 from app.store.names import LIVE
+from app.telemetry.counters import WIDTH, Counters, Key
 
 Totals = dict[Key, NDArray[np.float64]]
 

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from app.counters import Counters
-from app.metrics import MAX_MODELS, MAX_VERSIONS, OTHER_MODELS, Metrics, RolloutState
+from app.telemetry.counters import Counters
+from app.telemetry.metrics import MAX_MODELS, MAX_VERSIONS, OTHER_MODELS, Metrics, RolloutState
 from tests.support.data import two_blobs
 from tests.support.server import GMM_SERVE, UVICORN, wait_for
 

@@ -55,7 +55,7 @@ class UpdateOptions(StrictModel):
     promote: Promote = "auto"
 
 
-class Order(BaseModel):
+class JobRequest(BaseModel):
     """All of a request but its body."""
 
     kind: Kind

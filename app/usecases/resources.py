@@ -10,15 +10,12 @@ from pydantic import BaseModel, Field
 import gmm
 from app import tables
 from app.errors import InvalidError, ServiceError
-from app.store.documents import Document as Export
 from app.store.documents import Origin
-from app.store.model import Change, Model
+from app.store.model import Model
 from app.store.names import LIVE, NUMBER
-from app.store.registry import Loaded
-from app.usecases.orders import Kind, Promote
+from app.store.registry import LoadedModel
+from app.usecases.job_requests import Kind
 from gmm.options import CovarianceType
-
-__all__ = ["Change", "Export", "Promote"]
 
 T = TypeVar("T")
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -110,7 +107,7 @@ class ModelVersion(gmm.Description, Standing):
     skipped: Skipped
 
     @classmethod
-    def of(cls, loaded: Loaded, model: Model, **more: Any) -> Self:
+    def of(cls, loaded: LoadedModel, model: Model, **more: Any) -> Self:
         description, origin = loaded.detector.describe(), loaded.origin
         fields = dict(description) | dict(origin)
         fields["warnings"] = [*description.warnings, *origin.warnings]

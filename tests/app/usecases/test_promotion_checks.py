@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gmm
-from app.usecases.departures import lost_rows, lost_values
+from app.usecases.promotion_checks import lost_rows, lost_values
 from tests.support.data import two_blobs
 
 KINDS = gmm.Schema(("size", "kind", "fee"), {"kind": ("a", "b", "c")})

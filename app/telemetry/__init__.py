@@ -1,0 +1,1 @@
+"""What operators see of the service: JSON logs, and Prometheus metrics across workers."""
