@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,12 @@ def test_every_variable_is_a_setting():
     used = {name for file in files for name in re.findall(r"GMM_(\w+)", file.read_text())}
     assert "MODELS_DIR" in used
     assert used <= {name.upper() for name in Settings.model_fields}
+
+
+def test_the_manifests_name_this_version():
+    version = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["project"]["version"]
+    images = {image for file in MANIFESTS for image in re.findall("image: (.*)", file.read_text())}
+    assert images == {f"gmm-service:{version}"}
 
 
 def test_the_manifests_fit_the_schemas_of_kubernetes():

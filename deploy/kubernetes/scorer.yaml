@@ -23,7 +23,7 @@ spec:
             matchLabels: { app: gmm-scorer }
       containers:
         - name: scorer
-          image: gmm-service:0.1.0
+          image: gmm-service:0.2.0
           envFrom:
             - configMapRef: { name: gmm }
             - secretRef: { name: gmm }

@@ -15,7 +15,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: worker
-          image: gmm-service:0.1.0
+          image: gmm-service:0.2.0
           args: [worker]
           envFrom:
             - configMapRef: { name: gmm }
