@@ -1,1 +1,1 @@
-"""The HTTP service, its client and the `gmm` command."""
+"""The HTTP service and the `gmm` command."""

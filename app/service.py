@@ -31,7 +31,7 @@ class Service:
         self.registry = Registry(self.store, settings.cache_bytes)
         self.versions = Versions(self.store, self.registry, settings)
         self.jobs = JobManager(self.versions, settings)
-        self._obstacle: str | None = "the catalogue has not been read yet"
+        self._why_not_ready: str | None = "the catalogue has not been read yet"
         self._closing = threading.Event()
         self._resources = ExitStack()
 
@@ -59,18 +59,18 @@ class Service:
 
     def check_ready(self) -> None:
         """Ready from the first reading of the catalogue on: loaded models score in an outage."""
-        if self._obstacle:
-            raise UnavailableError(f"Not ready: {self._obstacle}.")
+        if self._why_not_ready:
+            raise UnavailableError(f"Not ready: {self._why_not_ready}.")
 
     def _sync(self) -> None:
-        if self._obstacle:
+        if self._why_not_ready:
             try:
                 recover(self.store)
             except UnavailableError as error:
-                self._obstacle = str(error)
+                self._why_not_ready = str(error)
                 raise
         self.registry.sync()
-        self._obstacle = None
+        self._why_not_ready = None
 
     def _repeat(self, work: Callable[[], None], seconds: float) -> None:
         """Do `work` until closing. An outage is logged once, however long it lasts."""

@@ -1,4 +1,4 @@
-"""Where jobs are handed in, looked up, waited for and cancelled."""
+"""Where jobs are submitted, looked up, waited for and cancelled."""
 
 import asyncio
 import hashlib
@@ -24,10 +24,10 @@ from app.usecases.resources import Job, JobStatus, Page, cursor, page
 from app.usecases.versions import Versions
 
 POLL_SECONDS = 0.1  # for a job that ends in another process
-MOST_POLLS = 100  # a second, by all waiting callers together: polls take the CPU from scoring
+MAX_POLLS = 100  # a second, by all waiting callers together: polls take the CPU from scoring
 HISTORY_SECONDS = 30 * 86_400
 STOP_SECONDS = 5  # for a runner to put its job back, after which the lease does
-STRAY_SECONDS = 3600  # until a file that no job owns is taken for a crash's leftover
+LEFTOVER_SECONDS = 3600  # until a file that no job owns is taken for a crash's leftover
 
 
 class JobManager:
@@ -39,7 +39,7 @@ class JobManager:
 
     def start(self) -> None:
         for _ in range(self._settings.trainers):
-            self._runners.append(Runner(self._queue, self._settings, self._settle))
+            self._runners.append(Runner(self._queue, self._settings, self._wake_waiters))
             self._runners[-1].start()
 
     def stop(self) -> None:
@@ -51,24 +51,26 @@ class JobManager:
     def spool(self, name: str) -> AbstractContextManager[Path]:
         """An empty file to write a request's body to, and then to `submit` for the model `name`."""
         self._queue.check_room(name)
-        return self._store.files.draft()
+        return self._store.files.temporary()
 
-    def submit(self, order: JobRequest, body: Path, idempotency_key: str | None = None) -> Job:
-        model = self._store.catalogue.model(order.name)
-        self._store.catalogue.check_distinct(order.name)
-        order.check(body, self._settings)
-        if order.kind == "update":
-            model.resolve(Ref.parse(order.ref).target)
+    def submit(self, request: JobRequest, body: Path, idempotency_key: str | None = None) -> Job:
+        """Queue a job, which takes over the file `body`. A repeated key returns the first job."""
+        model = self._store.catalogue.model(request.name)
+        self._store.catalogue.check_distinct(request.name)
+        request.check(body, self._settings)
+        if request.kind == "update":
+            model.resolve(Ref.parse(request.ref).target)
         key = fingerprint = None
         if idempotency_key:
-            key = hashlib.sha256(f"{order.name} {idempotency_key}".encode()).hexdigest()
-            fingerprint = _fingerprint(order, body)
+            key = hashlib.sha256(f"{request.name} {idempotency_key}".encode()).hexdigest()
+            fingerprint = _fingerprint(request, body)
 
-        task = Task(order=order, size=body.stat().st_size, interventions=model.interventions)
+        task = Task(order=request, size=body.stat().st_size, interventions=model.interventions)
         new_id, id = uuid.uuid4().hex, None
         self._store.files.move_in(body, upload_key(new_id))
         try:
-            id = self._queue.add(new_id, order.name, task.model_dump(), key, fingerprint)
+            stored = task.model_dump(by_alias=True)
+            id = self._queue.add(new_id, request.name, stored, key, fingerprint)
         finally:
             if id != new_id:
                 self._store.files.remove(upload_key(new_id))
@@ -77,7 +79,7 @@ class JobManager:
         return self.get(id)
 
     def get(self, id: str) -> Job:
-        job = _view(self._row(id))
+        job = _to_job(self._row(id))
         if job.version is not None:
             self._versions.registry.sync()  # whoever hears of a version here can score it here
             with suppress(ServiceError):  # it may have been deleted since
@@ -94,10 +96,12 @@ class JobManager:
         deadline = loop.time() + timeout
         self._waiters[wake] = id
         try:
-            while not await asyncio.to_thread(self._clear_up, id) and loop.time() < deadline:
-                pause = max(POLL_SECONDS, len(self._waiters) / MOST_POLLS)
+            while not await asyncio.to_thread(self._clean_up_if_ended, id):
+                if (left := deadline - loop.time()) <= 0:
+                    break
+                pause = max(POLL_SECONDS, len(self._waiters) / MAX_POLLS)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), min(pause, deadline - loop.time()))
+                    await asyncio.wait_for(ended.wait(), min(pause, left))
                 ended.clear()
         finally:
             del self._waiters[wake]
@@ -105,7 +109,7 @@ class JobManager:
 
     def cancel(self, id: str) -> Job:
         self._queue.cancel(self._row(id)["id"])
-        self._settle(id)
+        self._wake_waiters(id)
         job = self.get(id)
         if job.status != "cancelled":
             raise ConflictError(f"the job has already {job.status}")
@@ -120,7 +124,7 @@ class JobManager:
     ) -> Page[Job]:
         filters = {"status": status, "name": name and check_name(name)}
         rows = self._queue.page({k: v for k, v in filters.items() if v}, cursor(after), limit + 1)
-        return page({row["number"]: _view(row) for row in rows}, limit)
+        return page({row["number"]: _to_job(row) for row in rows}, limit)
 
     def counts(self) -> dict[str, int]:
         return dict.fromkeys(get_args(JobStatus), 0) | self._queue.counts()
@@ -131,7 +135,8 @@ class JobManager:
         self._store.sweep()
         for file, written_at in self._store.files.listing(INCOMING).items():
             job = self._queue.get(file)
-            if job["status"] not in ACTIVE if job else written_at < time.time() - STRAY_SECONDS:
+            is_old = written_at < time.time() - LEFTOVER_SECONDS
+            if (job and job["status"] not in ACTIVE) or (not job and is_old):
                 self._store.files.remove(upload_key(file))
 
     def _row(self, id: str) -> RowMapping:
@@ -139,7 +144,7 @@ class JobManager:
             return row
         raise NotFoundError(f"there is no job {id[:200]!r}")
 
-    def _clear_up(self, id: str) -> bool:
+    def _clean_up_if_ended(self, id: str) -> bool:
         """Whether the job has ended. If so, its rows are removed."""
         ended = self._row(id)["status"] not in ACTIVE
         if ended:
@@ -147,19 +152,19 @@ class JobManager:
                 self._store.files.remove(upload_key(id))
         return ended
 
-    def _settle(self, id: str) -> None:
-        if self._clear_up(id):
+    def _wake_waiters(self, id: str) -> None:
+        if self._clean_up_if_ended(id):
             for wake, awaited in self._waiters.copy().items():
                 if awaited == id:
                     wake()
 
 
-def _view(row: RowMapping) -> Job:
+def _to_job(row: RowMapping) -> Job:
     return Job.model_validate({**row, **row["outcome"], "kind": row["task"]["order"]["kind"]})
 
 
-def _fingerprint(order: JobRequest, body: Path) -> str:
+def _fingerprint(request: JobRequest, body: Path) -> str:
     with body.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(ascii((order.kind, order.ref, sorted(order.query.items()))).encode())
+    digest.update(ascii((request.kind, request.ref, sorted(request.query.items()))).encode())
     return digest.hexdigest()

@@ -22,11 +22,11 @@ RENEW_SECONDS = 0.5  # also how often progress is recorded, and a cancellation i
 
 
 class Runner(threading.Thread):
-    """Calls `settle` with a job's id whenever it has let go of the job."""
+    """Calls `on_release` with a job's id whenever it has let go of the job."""
 
-    def __init__(self, queue: Queue, settings: Settings, settle: Callable[[str], None]) -> None:
+    def __init__(self, queue: Queue, settings: Settings, on_release: Callable[[str], None]) -> None:
         super().__init__(name="runner", daemon=True)
-        self._queue, self._settings, self._settle = queue, settings, settle
+        self._queue, self._settings, self._on_release = queue, settings, on_release
         self._trainer = TrainerProcess(settings)
         self._woken = threading.Event()
         self._stopping = False
@@ -46,7 +46,7 @@ class Runner(threading.Thread):
                     self._work(claim)
                     continue
             except UnavailableError:
-                pass  # a job in hand returns to the queue when its lease runs out
+                pass  # a claimed job returns to the queue when its lease runs out
             except Exception:
                 logger.exception("a job could not be run")
             self._woken.wait(POLL_SECONDS)
@@ -72,10 +72,10 @@ class Runner(threading.Thread):
         # A failure's detail may quote a cell, so it stays out of the log.
         result = failure.title if failure else "ok"
         logger.info("job stopped", extra={"job": claim.id, "result": result})
-        self._settle(claim.id)
+        self._on_release(claim.id)
 
     def _supervise(self, claim: Claim) -> Failure | None:
-        """Have the trainer run the job."""
+        """Have the trainer run the job. None means success."""
         if not self._trainer.alive:
             self._replace_trainer()
         try:
@@ -85,11 +85,12 @@ class Runner(threading.Thread):
             error: ServiceError = UnavailableError("the trainer died, perhaps for lack of memory")
         except ServiceError as reason:
             error = reason
-        if self._stopping or not self._call_off():
+        if self._stopping or not self._interrupt():
             self._replace_trainer()
         return Failure.of(error)
 
     def _follow(self, claim: Claim) -> Failure | None:
+        """Record the trainer's progress and renew the lease, until the job ends or must stop."""
         pipe, timeout = self._trainer.pipe, self._settings.job_timeout
         progress, renewed_at = Progress(), monotonic()
         deadline = monotonic() + START_SECONDS + timeout
@@ -112,7 +113,7 @@ class Runner(threading.Thread):
                         raise ConflictError("the job was cancelled or taken over")
                 renewed_at = monotonic()
 
-    def _call_off(self) -> bool:
+    def _interrupt(self) -> bool:
         """Whether the trainer drops its job when asked. That spares the next job a start."""
         pipe = self._trainer.pipe
         with suppress(EOFError, OSError):

@@ -32,7 +32,7 @@ REPORT_SECONDS = 0.1
 class Attempt:
     """One run of a job. The parent hears `Progress`, then a `Failure` or None.
 
-    Any word from the parent in between calls the job off.
+    Any message from the parent in between interrupts the job.
     """
 
     def __init__(
@@ -58,17 +58,16 @@ class Attempt:
         return None
 
     def _run(self) -> None:
-        order, store, settings = self._task.order, self._store, self._settings
+        request, store, settings = self._task.request, self._store, self._settings
         self._report("reading", 0, None)
-        use_case = training.train if order.kind == "train" else training.update
-        result = use_case(store, settings, order, self._body(), self._report)
+        use_case = training.train if request.kind == "train" else training.update
+        result = use_case(store, settings, request, self._body(), self._report)
         if isinstance(result, tables.Preview):
             with store.database.write() as connection:
                 return self._succeed(connection, Outcome(preview=result))
-        with publishing(
-            store, order.name, result, order.kind, self._task.interventions, settings.keep_versions
-        ) as (connection, outcome):
-            return self._succeed(connection, outcome)
+        interventions, keep = self._task.interventions, settings.keep_versions
+        with publishing(store, request.name, result, request.kind, interventions, keep) as saved:
+            return self._succeed(*saved)
 
     def _body(self) -> bytes:
         """Uploads are not flushed to disk, so a power cut may have lost one or cut it short."""
@@ -82,7 +81,7 @@ class Attempt:
         self._progress = Progress(stage=stage, iteration=iteration, log_likelihood=log_likelihood)
         if monotonic() > self._reported_at + REPORT_SECONDS:
             if self._parent.poll():
-                raise ConflictError("the job was called off")
+                raise ConflictError("the job was interrupted")
             self._parent.send(self._progress)
             self._reported_at = monotonic()
 
@@ -103,7 +102,7 @@ def main() -> None:
     kernels.warm_up()
     store = Store(settings)
     while True:
-        if claim := parent.recv():  # None has called off the job before
+        if claim := parent.recv():  # None was meant to interrupt the previous job
             parent.send(Attempt(store, settings, claim, parent).run())
 
 

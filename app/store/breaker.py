@@ -1,4 +1,4 @@
-"""Spares callers the wait for a dependency that has just kept another waiting in vain."""
+"""Fails fast while a dependency is timing out."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,12 @@ from time import monotonic
 
 from app.errors import UnavailableError
 
-_SLOW_SECONDS = 1.5  # a failure that took this long was a deadline's
+_SLOW_SECONDS = 1.5  # a failure that took this long was a timeout
 _OPEN_SECONDS = 1.0  # enough for all who queued for a thread meanwhile to get their answer
 
 
-class Breaker:
-    """A circuit breaker. Without it, the deadlines of queued requests would add up."""
+class CircuitBreaker:
+    """Without it, the timeouts of queued requests would add up."""
 
     def __init__(self) -> None:
         self._open_until = 0.0

@@ -11,7 +11,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from app.errors import UnavailableError
-from app.store.breaker import Breaker
+from app.store.breaker import CircuitBreaker
 from app.store.files import Files, disk_errors
 
 # A caller is waiting, so an outage must show in seconds. An upload's part must pass in this time.
@@ -52,7 +52,7 @@ def connect(url: str) -> S3Store:
 class Bucket(Files):
     def __init__(self, url: str) -> None:
         self._store = connect(url)
-        self._breaker = Breaker()
+        self._breaker = CircuitBreaker()
 
     @contextmanager
     def _errors(self, absent_is_fine: bool = False) -> Iterator[None]:
@@ -88,10 +88,10 @@ class Bucket(Files):
         return {Path(file["path"]).name: file["last_modified"].timestamp() for file in found}
 
     @contextmanager
-    def draft(self) -> Iterator[Path]:
+    def temporary(self) -> Iterator[Path]:
         with disk_errors(), NamedTemporaryFile() as file:
             yield Path(file.name)
 
-    def move_in(self, draft: Path, key: str) -> None:
+    def move_in(self, path: Path, key: str) -> None:
         with self._errors():
-            self._store.put(key, draft, max_concurrency=_PARTS_AT_ONCE)
+            self._store.put(key, path, max_concurrency=_PARTS_AT_ONCE)

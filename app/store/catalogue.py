@@ -1,7 +1,7 @@
 """Which models, versions and aliases exist. A version is published by its entry here."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,11 +10,14 @@ import sqlalchemy as sa
 
 from app.errors import ConflictError, UnavailableError
 from app.store.database import Database
+from app.store.documents import StoredSummary
 from app.store.model import Change, Model
 from app.store.schema import changes, models, unpublished, versions
 
 
 class Unpublished(NamedTuple):
+    """A file that is no version: it is still being written, or its version was deleted."""
+
     name: str
     version: int
     since: float
@@ -28,15 +31,14 @@ class Edit:
     connection: sa.Connection
     deleted: list[Unpublished] = field(default_factory=list)  # known once the edit is saved
 
-    def add(self, version: int, checksum: int, summary: Mapping[str, Any]) -> None:
+    def add(self, version: int, checksum: int, summary: StoredSummary) -> None:
         self.model.versions[version] = checksum
         self.model.last_version = max(self.model.last_version, version)
-        self.connection.execute(
-            versions.insert().values(name=self.model.name, version=version, summary=summary)
-        )
+        row = versions.insert().values(name=self.model.name, version=version)
+        self.connection.execute(row.values(summary=summary.model_dump(mode="json")))
 
     def reserve(self, numbers: Collection[int]) -> float:
-        """Note that files of these numbers are no versions. Returns the key to `redeem` them."""
+        """Record these versions' files as unpublished. Returns the time, which `confirm` needs."""
         name, since = self.model.name, time.time()
         for version in numbers:
             self.connection.execute(unpublished.delete().filter_by(name=name, version=version))
@@ -45,8 +47,8 @@ class Edit:
             )
         return since
 
-    def redeem(self, numbers: Collection[int], since: float) -> None:
-        """Take reserved files for versions, unless the sweep has given them up."""
+    def confirm(self, numbers: Collection[int], since: float) -> None:
+        """End the reservation of files that become versions, unless the sweep removed them."""
         name = self.model.name
         if not all(_release(self.connection, Unpublished(name, x, since)) for x in numbers):
             raise UnavailableError(f"{name} took too long to be saved. Try again")
@@ -92,11 +94,11 @@ class Catalogue:
         query = sa.select(models.c.state).where(models.c.name > after, models.c.n_versions > 0)
         return self._models(query.order_by(models.c.name).limit(limit))
 
-    def summaries(self, keys: list[tuple[str, int]]) -> dict[tuple[str, int], dict[str, Any]]:
+    def summaries(self, keys: list[tuple[str, int]]) -> dict[tuple[str, int], StoredSummary]:
         query = versions.select().where(sa.tuple_(versions.c.name, versions.c.version).in_(keys))
         with self._database.read() as connection:
             found = {(row.name, row.version): row.summary for row in connection.execute(query)}
-        return {key: found[key] for key in keys if key in found}
+        return {key: StoredSummary(**found[key]) for key in keys if key in found}
 
     def history(self, name: str, before: int | None, limit: int) -> dict[int, Change]:
         """Alias changes by their numbers, newest first."""

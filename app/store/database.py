@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.errors import UnavailableError
-from app.store.breaker import Breaker
+from app.store.breaker import CircuitBreaker
 from app.store.files import SPARE_BYTES, disk_errors
-from app.store.schema import REVISION, metadata, stamp
+from app.store.schema import REVISION, metadata, revision_table
 
 RESERVE_BYTES = SPARE_BYTES // 2
 _LOCK_SECONDS = 8  # that a writer waits for its turn at SQLite
@@ -24,7 +24,7 @@ class Database:
 
     def __init__(self, url: sa.URL, **options: Any) -> None:
         self._engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True, **options)
-        self._breaker = Breaker()
+        self._breaker = CircuitBreaker()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -45,14 +45,16 @@ class Database:
     def migrate(self) -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
         with self.write() as connection:
-            if not (tables := sa.inspect(connection)).has_table(stamp.name):
+            if not (tables := sa.inspect(connection)).has_table(revision_table.name):
                 if _was_made_by_first_release(tables):
-                    connection.execute(sa.text(f"ALTER TABLE alembic_version RENAME TO {stamp}"))
+                    connection.execute(
+                        sa.text(f"ALTER TABLE alembic_version RENAME TO {revision_table}")
+                    )
                 else:
                     metadata.create_all(connection)
-                    connection.execute(stamp.insert().values(version_num=REVISION))
+                    connection.execute(revision_table.insert().values(version_num=REVISION))
             # Alembic costs a worker 15 MB, so it is loaded only for a catalogue that is behind.
-            if connection.scalar(stamp.select()) != REVISION:
+            if connection.scalar(revision_table.select()) != REVISION:
                 _upgrade(connection)
 
     def close(self) -> None:
@@ -69,7 +71,7 @@ class SQLite(Database):
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        self._tend_reserve()
+        self._adjust_reserve()
         with super().write() as connection:
             # A short log, which is written over and over, keeps working on a full disk.
             connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 64")
@@ -78,13 +80,13 @@ class SQLite(Database):
     def migrate(self) -> None:
         with disk_errors():
             self._reserve.parent.mkdir(parents=True, exist_ok=True)
-        self._tend_reserve()
+        self._adjust_reserve()
         # The mode is stored in the file, and this fails while another process is setting it.
         with suppress(UnavailableError), self.read() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         super().migrate()
 
-    def _tend_reserve(self) -> None:
+    def _adjust_reserve(self) -> None:
         """Hold some space back, so that on a full disk jobs can fail and versions be deleted."""
         with disk_errors():
             free = shutil.disk_usage(self._reserve.parent).free
@@ -103,7 +105,7 @@ def _upgrade(connection: sa.Connection) -> None:
 
 
 def _was_made_by_first_release(tables: sa.Inspector) -> bool:
-    """It had no prefix, and Alembic's default table: names that any application may have."""
+    """Its tables had no prefix, so only their columns tell them from another application's."""
     columns = tables.get_columns("models") if tables.has_table("models") else []
     names = [column["name"] for column in columns]
     return names == ["name", "revision", "n_versions", "state"]

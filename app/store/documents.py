@@ -1,4 +1,4 @@
-"""The model file: one document of plain values, written with joblib."""
+"""What is stored of a version: a joblib file of plain values, and a summary in the catalogue."""
 
 import io
 import pickle
@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 import gmm
 from app.tables import Skipped
+from gmm.options import CovarianceType
 
 
 class Origin(BaseModel):
@@ -24,6 +25,23 @@ class Origin(BaseModel):
     skipped: list[Skipped] = Field(default=[], description="Lines of the file that were no rows.")
     tags: dict[str, str] = {}
     table_options: dict[str, Any] = Field(default={}, description="How the table was to be read.")
+
+
+class StoredSummary(BaseModel):
+    """What the catalogue keeps of a version, so that lists read no files."""
+
+    created_at: datetime
+    features: list[str]
+    n_components: int
+    covariance_type: CovarianceType
+    n_rows: float
+    log_likelihood: float
+    false_alarm_rate: float
+    tags: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, detector: gmm.Detector, origin: Origin) -> Self:
+        return cls.model_validate(dict(detector.describe()) | dict(origin))
 
 
 class ModelDocument(BaseModel):

@@ -32,18 +32,11 @@ class Files(Protocol):
     def listing(self, folder: str) -> dict[str, float]:
         """The names of the folder's files, with the times when they were written."""
 
-    def draft(self) -> AbstractContextManager[Path]:
+    def temporary(self) -> AbstractContextManager[Path]:
         """An empty local file, which is removed at the end unless it was moved in."""
 
-    def move_in(self, draft: Path, key: str) -> None: ...
-
-
-def open_files(location: str) -> Files:
-    if location.startswith("s3://"):
-        from app.store.bucket import Bucket
-
-        return Bucket(location)
-    return Folder(Path(location))
+    def move_in(self, path: Path, key: str) -> None:
+        """Store a `temporary` file under `key`. Unlike `write`, this need not be durable."""
 
 
 @contextmanager
@@ -65,13 +58,13 @@ class Folder(Files):
 
     def write(self, key: str, data: bytes) -> None:
         folder = (self._root / key).parent
-        with self.draft() as draft:
-            draft.write_bytes(data)
-            _flush(draft)
+        with self.temporary() as path:
+            path.write_bytes(data)
+            _flush(path)
             if not folder.is_dir():
                 folder.mkdir(exist_ok=True)
                 _flush(self._root)
-            self.move_in(draft, key)
+            self.move_in(path, key)
             _flush(folder)
 
     def remove(self, key: str) -> None:
@@ -91,8 +84,8 @@ class Folder(Files):
         return times
 
     @contextmanager
-    def draft(self) -> Iterator[Path]:
-        path = self._root / INCOMING / f"{uuid.uuid4().hex}.draft"
+    def temporary(self) -> Iterator[Path]:
+        path = self._root / INCOMING / f"{uuid.uuid4().hex}.tmp"
         with disk_errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch()
@@ -101,11 +94,11 @@ class Folder(Files):
             finally:
                 path.unlink(missing_ok=True)
 
-    def move_in(self, draft: Path, key: str) -> None:
+    def move_in(self, path: Path, key: str) -> None:
         with disk_errors():
             if shutil.disk_usage(self._root).free < SPARE_BYTES:
                 raise UnavailableError("the model store's disk is full")
-            draft.replace(self._root / key)
+            path.replace(self._root / key)
 
 
 def _flush(path: Path) -> None:

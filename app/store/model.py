@@ -9,7 +9,7 @@ from app.errors import ConflictError, NotFoundError
 from app.store.names import LIVE
 
 Cause = Literal["train", "update", "import", "request", "rollback"]
-TRAIL_LENGTH = 100
+TRAIL_LENGTH = 100  # how far back rollbacks can go
 
 
 class Change(BaseModel):
@@ -23,6 +23,8 @@ class Change(BaseModel):
 
 
 class Model(BaseModel):
+    """Stored as JSON, in the catalogue and in `aliases.json`."""
+
     name: str
     revision: int = 0  # grows with every change, across all models
     last_version: int = 0
@@ -64,7 +66,7 @@ class Model(BaseModel):
             state = f"version {actual}" if actual else "unset"
             raise ConflictError(f"{self.name}@{alias} is {state}, but {version} was expected")
 
-    def point(self, alias: str, version: int, cause: Cause) -> None:
+    def set_alias(self, alias: str, version: int, cause: Cause) -> None:
         previous = self.aliases.get(alias)
         if self.resolve(version) == previous:
             return
@@ -92,7 +94,7 @@ class Model(BaseModel):
         self.require()
         if not self.trail:
             raise ConflictError(f"{self.name} has no earlier live version to roll back to")
-        self.point(LIVE, self.trail.pop(), "rollback")
+        self.set_alias(LIVE, self.trail.pop(), "rollback")
         self._trim_trail()
 
     def delete(self, version: int) -> None:

@@ -31,7 +31,7 @@ class ModelFiles:
         times = {file.removesuffix(".joblib"): at for file, at in self._files.listing(name).items()}
         return {int(stem): at for stem, at in times.items() if NUMBER.fullmatch(stem)}
 
-    def check_free(self, name: str) -> None:
+    def check_distinct(self, name: str) -> None:
         """Refuse to copy a model into another's folder, on a disk that ignores case."""
         there = self.read_manifest(name)
         if there and there.model.name != name and there.model.name.lower() == name.lower():

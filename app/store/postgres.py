@@ -64,13 +64,13 @@ class _Connection(psycopg.Connection[Any]):
 
     def wait(self, gen: Generator[Any, Any, T], *arguments: Any, **options: Any) -> T:
         try:
-            return super().wait(_unless_silent(gen), *arguments, **options)
+            return super().wait(_with_deadline(gen), *arguments, **options)
         except _SilenceError:
             self.close()
             raise
 
 
-def _unless_silent(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+def _with_deadline(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
     """psycopg resumes `steps` with what the socket is ready for, and at intervals with nothing."""
     heard_at, ready = monotonic(), None
     try:

@@ -11,19 +11,21 @@ from app.errors import BusyError, InvalidError
 from app.store.database import Database
 from app.store.schema import jobs
 
-Plain = Mapping[str, Any]
+Json = Mapping[str, Any]
 
 ACTIVE = ("queued", "running")
 _is_active = jobs.c.status.in_(ACTIVE)
-_UNHELD = {"lease": None}
-_REPEATABLE = {"idempotency_key": None}  # a request with the same key starts a new job
+_NO_LEASE = {"lease": None}
+_NO_KEY = {"idempotency_key": None}  # a request with the same key starts a new job
 
 
 class Claim(NamedTuple):
+    """A job as the worker that holds its lease sees it."""
+
     id: str
     lease: str
     attempts: int
-    task: Plain
+    task: Json
 
 
 class Queue:
@@ -36,7 +38,7 @@ class Queue:
         with self._database.read() as connection:
             self._check_room(connection, name)
 
-    def add(self, id: str, name: str, task: Plain, key: str | None, fingerprint: str | None) -> str:
+    def add(self, id: str, name: str, task: Json, key: str | None, fingerprint: str | None) -> str:
         """Queue a job and return its id, which is an earlier job's if that has the same key."""
         with self._database.write() as connection:
             if key and (earlier := _one(connection, jobs.c.idempotency_key == key)):
@@ -71,7 +73,7 @@ class Queue:
             )
         return claim
 
-    def renew(self, claim: Claim, progress: Plain) -> bool:
+    def renew(self, claim: Claim, progress: Json) -> bool:
         """Extend the lease. False means that the job was cancelled or taken over."""
         with self._database.write() as connection:
             renewal = _held(claim).values(free_at=time.time() + self._lease_seconds)
@@ -84,13 +86,15 @@ class Queue:
             connection.execute(
                 _held(claim)
                 .where(_is_active)
-                .values(status="queued", attempts=attempts, free_at=time.time() + delay, **_UNHELD)
+                .values(
+                    status="queued", attempts=attempts, free_at=time.time() + delay, **_NO_LEASE
+                )
             )
 
-    def fail(self, claim: Claim, outcome: Plain, repeatable: bool) -> None:
+    def fail(self, claim: Claim, outcome: Json, repeatable: bool) -> None:
         with self._database.write() as connection:
             ending = _end(_held(claim), "failed").values(outcome=outcome)
-            connection.execute(ending.values(_REPEATABLE) if repeatable else ending)
+            connection.execute(ending.values(_NO_KEY) if repeatable else ending)
 
     def cancel(self, id: str) -> None:
         with self._database.write() as connection:
@@ -100,7 +104,7 @@ class Queue:
         with self._database.read() as connection:
             return _one(connection, jobs.c.id == id)
 
-    def page(self, filters: Plain, before: int | None, limit: int) -> list[sa.RowMapping]:
+    def page(self, filters: Json, before: int | None, limit: int) -> list[sa.RowMapping]:
         query = jobs.select().filter_by(**filters).order_by(jobs.c.number.desc()).limit(limit)
         if before is not None:
             query = query.where(jobs.c.number < before)
@@ -125,7 +129,7 @@ class Queue:
             raise BusyError(f"{total} jobs are already waiting (GMM_MAX_QUEUED_JOBS)")
 
 
-def succeed(connection: sa.Connection, claim: Claim, outcome: Plain, progress: Plain) -> bool:
+def succeed(connection: sa.Connection, claim: Claim, outcome: Json, progress: Json) -> bool:
     """End a job within the transaction that publishes its version. False if it is not held."""
     ending = _end(_held(claim), "succeeded").values(outcome=outcome, progress=progress)
     return connection.execute(ending).rowcount == 1
@@ -134,11 +138,11 @@ def succeed(connection: sa.Connection, claim: Claim, outcome: Plain, progress: P
 def abandon_jobs(connection: sa.Connection, name: str) -> None:
     """Within the transaction that deletes a model, see that no job brings it back or names it."""
     _cancel(connection, jobs.c.name == name)
-    connection.execute(jobs.update().filter_by(name=name).values(_REPEATABLE))
+    connection.execute(jobs.update().filter_by(name=name).values(_NO_KEY))
 
 
 def _cancel(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
-    connection.execute(_end(jobs.update().where(which), "cancelled").values(_UNHELD | _REPEATABLE))
+    connection.execute(_end(jobs.update().where(which), "cancelled").values(_NO_LEASE | _NO_KEY))
 
 
 def _held(claim: Claim) -> sa.Update:
@@ -150,7 +154,7 @@ def _end(update: sa.Update, status: str) -> sa.Update:
 
 
 def _waiting_since() -> sa.ColumnElement[float]:
-    """A job lines up when it arrives, or when the last one of its model has ended."""
+    """A job waits from its arrival, or from the end of its model's previous job."""
     earlier = jobs.alias()
     after_arrival = (earlier.c.name == jobs.c.name) & (earlier.c.finished_at > jobs.c.created_at)
     ended = sa.select(sa.func.max(earlier.c.finished_at)).where(after_arrival).scalar_subquery()

@@ -41,13 +41,13 @@ class Registry:
         self._revision = 0
         self._models: dict[str, Model] = {}
         self._cache: dict[tuple[str, int], LoadedModel] = {}
-        self._routes: dict[str, LoadedModel] = {}  # by the ref's text
+        self._by_ref: dict[str, LoadedModel] = {}
         self._lock = threading.Lock()  # guards the above, and is never held during I/O
         self._loading = [threading.Lock() for _ in range(16)]  # so that a file is read once
 
     def peek(self, ref: str) -> LoadedModel | None:
-        """The version, if it is at hand. Never blocks."""
-        loaded = self._routes.get(ref)
+        """The version, if it is in memory. Never blocks."""
+        loaded = self._by_ref.get(ref)
         if loaded is not None:
             loaded.used_at = monotonic()
         return loaded
@@ -85,7 +85,7 @@ class Registry:
                 return
             self._models |= newer
             self._revision = max(self._revision, *(model.revision for model in newer.values()))
-            self._routes = {ref: to for ref, to in self._routes.items() if to.name not in newer}
+            self._by_ref = {ref: to for ref, to in self._by_ref.items() if to.name not in newer}
             for name, version in list(self._cache):
                 if name in newer and version not in newer[name].versions:
                     self.nbytes -= _size(self._cache.pop((name, version)))
@@ -99,22 +99,22 @@ class Registry:
             loaded.used_at = monotonic()
             with self._lock:
                 if self._models[name] is model:  # or else `ref` may mean another version by now
-                    self._admit(ref, loaded)
+                    self._remember(ref, loaded)
         return loaded
 
-    def _admit(self, ref: str, loaded: LoadedModel) -> None:
+    def _remember(self, ref: str, loaded: LoadedModel) -> None:
         key = loaded.name, loaded.version
         if key not in self._cache:
             self._evict_to(self._capacity - _size(loaded))
             self._cache[key] = loaded
             self.nbytes += _size(loaded)
-        self._routes[ref] = loaded
+        self._by_ref[ref] = loaded
 
     def _evict_to(self, nbytes: int) -> None:
         while self._cache and self.nbytes > nbytes:
             oldest = min(self._cache.values(), key=lambda loaded: loaded.used_at)
             self.nbytes -= _size(self._cache.pop((oldest.name, oldest.version)))
-            self._routes = {ref: to for ref, to in self._routes.items() if to is not oldest}
+            self._by_ref = {ref: to for ref, to in self._by_ref.items() if to is not oldest}
 
 
 def _size(loaded: LoadedModel) -> int:

@@ -7,7 +7,9 @@ REVISION = "0002"
 metadata = MetaData()
 
 # Every name has the prefix, as the database may be another application's too.
-stamp = Table("gmm_revision", metadata, Column("version_num", String(32), primary_key=True))
+revision_table = Table(
+    "gmm_revision", metadata, Column("version_num", String(32), primary_key=True)
+)
 
 # A row outlives its model's last version, so that no number is used twice.
 models = Table(

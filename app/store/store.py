@@ -2,10 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,16 +13,16 @@ from app.errors import ConflictError, UnavailableError
 from app.settings import Settings
 from app.store.catalogue import Catalogue, Edit, Unpublished, check_distinct
 from app.store.database import Database, SQLite
-from app.store.documents import ModelDocument, Origin
-from app.store.files import open_files
+from app.store.documents import ModelDocument, Origin, StoredSummary
+from app.store.files import Files, Folder
 from app.store.model import Model
 from app.store.model_files import Manifest, ModelFiles, unpack
 
 logger = logging.getLogger(__name__)
 
-MANIFEST_HISTORY = 1000
-ORPHAN_SECONDS = 30  # without a sign of their writer, whose every step has a shorter deadline
-_UPLOAD_SECONDS = 3600  # for which a file that has not appeared may still do so
+MANIFEST_HISTORY = 1000  # alias changes
+ORPHAN_SECONDS = 30  # since an unpublished file was written; its writer's deadlines are shorter
+_UPLOAD_SECONDS = 3600  # that a reserved file may take to appear
 
 
 class Store:
@@ -42,10 +41,11 @@ class Store:
 
     @contextmanager
     def publish(
-        self, name: str, detector: gmm.Detector, origin: Origin, summary: Mapping[str, Any]
+        self, name: str, detector: gmm.Detector, origin: Origin
     ) -> Iterator[tuple[Edit, int]]:
         """Write a file under a fresh number, then open the edit that makes it a version."""
         data = ModelDocument.of(detector, origin).to_bytes()
+        summary = StoredSummary.of(detector, origin)
         # A catalogue from an old backup knows fewer numbers than the files do.
         highest = max(self.model_files.versions(name), default=0)
         with self.catalogue.edit(name) as edit:
@@ -55,7 +55,7 @@ class Store:
         checksum = self.model_files.write(name, version, data)
         try:
             with self.edit(name) as edit:
-                edit.redeem([version], since)
+                edit.confirm([version], since)
                 edit.add(version, checksum, summary)
                 yield edit, version
         except ConflictError:
@@ -70,7 +70,7 @@ class Store:
         try:
             for file in edit.deleted:  # first, as the disk may be full
                 self._discard(file)
-            self._mirror(edit.model)
+            self._update_manifest(edit.model)
         except UnavailableError:  # the change itself stands
             logger.warning("the model's files lag behind", extra={"model": name}, exc_info=True)
 
@@ -81,9 +81,9 @@ class Store:
             by_model.setdefault(file.name, []).append(file)
         for name, files in by_model.items():
             times = self.model_files.versions(name)
-            quiet = time.time() - max(times.get(file.version, file.since) for file in files)
+            idle = time.time() - max(times.get(file.version, file.since) for file in files)
             for file in files:
-                if quiet > (ORPHAN_SECONDS if file.version in times else _UPLOAD_SECONDS):
+                if idle > (ORPHAN_SECONDS if file.version in times else _UPLOAD_SECONDS):
                     self._discard(file)
 
     def manifest(self, model: Model) -> Manifest:
@@ -95,12 +95,21 @@ class Store:
             if is_unpublished:
                 self.model_files.remove(file.name, file.version)
 
-    def _mirror(self, model: Model) -> None:
-        """Of processes that race here, the last to write checks last, so the newest state stays."""
+    def _update_manifest(self, model: Model) -> None:
+        """Write until the model is unchanged, so that racing processes leave the newest state."""
         written = None
         while model.revision != written:
             self.model_files.write_manifest(self.manifest(model))
             written, model = model.revision, self.catalogue.model(model.name)
+
+
+def open_files(location: str) -> Files:
+    """A folder, or s3://bucket/prefix."""
+    if location.startswith("s3://"):
+        from app.store.bucket import Bucket  # an optional dependency
+
+        return Bucket(location)
+    return Folder(Path(location))
 
 
 def _open_database(settings: Settings) -> Database:
@@ -108,6 +117,6 @@ def _open_database(settings: Settings) -> Database:
         return SQLite(Path(settings.models_dir, "_catalogue.db"))
     if (url := settings.database_url.get_secret_value()).startswith("sqlite"):
         return SQLite(Path(sa.make_url(url).database or ""))
-    from app.store.postgres import PostgreSQL
+    from app.store.postgres import PostgreSQL  # an optional dependency
 
     return PostgreSQL(url)

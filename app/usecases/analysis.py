@@ -40,7 +40,7 @@ class Analyzer:
     settings: Settings
 
     def impute(self, model: LoadedModel, points: Floats) -> Columns:
-        self._admit(model, points, scores=2)
+        self._spend(model, points, scores=2)
         filled, std = model.detector.impute(points)
         return {"points": filled, "std": std}
 
@@ -51,7 +51,7 @@ class Analyzer:
         return {"points": points, "component": component}
 
     def drift(self, model: LoadedModel, points: Floats, options: DriftOptions) -> dict[str, Any]:
-        self._admit(model, points, scores=3)
+        self._spend(model, points, scores=3)
         return asdict(model.detector.drift(points, options.level))
 
     def compare(
@@ -69,7 +69,7 @@ class Analyzer:
         order, flags = tuple(dict.fromkeys(model.detector.schema.features + context)), []
         for version in (model, other):
             batch = upload.rows(version.detector.schema, order=order)
-            self._admit(version, batch.points, scores=1)
+            self._spend(version, batch.points, scores=1)
             flags.append(version.detector.score(batch.points).is_anomaly)
         comparison = replace(
             comparison,
@@ -80,9 +80,9 @@ class Analyzer:
         )
         return report | asdict(comparison), batch
 
-    def _admit(self, model: LoadedModel, points: Floats, scores: float) -> None:
+    def _spend(self, model: LoadedModel, points: Floats, scores: float) -> None:
         """Spend on work that takes all rows at once, and about as long as so many `scores`."""
         check_batch(model, len(points), self.settings)
         cost = model.cost
-        for_gaps, seconds = cost.of_scoring(points)
-        spend(len(points) * (cost.score_bytes + cost.scratch_bytes) + for_gaps, scores * seconds)
+        for_missing, seconds = cost.of_scoring(points)
+        spend(len(points) * (cost.score_bytes + cost.scratch_bytes) + for_missing, scores * seconds)

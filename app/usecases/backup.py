@@ -1,4 +1,4 @@
-"""Backups and restoring them. A backup is a store's files, and an index that vouches for them."""
+"""Backups and restoring them. A backup is a store's files, and an index that lists them."""
 
 from contextlib import closing, suppress
 
@@ -6,11 +6,11 @@ from pydantic import BaseModel
 
 from app.errors import ConflictError, DamagedModelError, InvalidError
 from app.settings import Settings
-from app.store.files import Files, open_files
+from app.store.documents import StoredSummary
+from app.store.files import Files
 from app.store.model_files import Manifest, ModelFiles, unpack
-from app.store.store import Store
-from app.usecases.recovery import adopt, recover
-from app.usecases.resources import Summary
+from app.store.store import Store, open_files
+from app.usecases.recovery import enter_manifest, recover
 
 _INDEX = "_backup.json"
 
@@ -20,7 +20,7 @@ class Index(BaseModel):
 
     complete: bool = False
     models: list[str] = []
-    damaged: list[str] = []  # versions, as name@3, that were so in the store
+    damaged: list[str] = []  # versions, as name@3, that were already damaged in the store
 
 
 def back_up(settings: Settings, destination: str) -> int:
@@ -41,7 +41,8 @@ def back_up(settings: Settings, destination: str) -> int:
             index.damaged += [f"{name}@{version}" for version in damaged]
     index.complete = True
     files.write(_INDEX, index.model_dump_json().encode())
-    return _count_if_whole(count, index.damaged)
+    _raise_if_damaged(count, index.damaged)
+    return count
 
 
 def restore(settings: Settings, source: str, skip_damaged: bool = False) -> int:
@@ -68,11 +69,11 @@ def restore(settings: Settings, source: str, skip_damaged: bool = False) -> int:
             if not manifest or store.catalogue.model(name).versions:
                 continue
             manifest.model.name = name  # its folder may have been renamed
-            whole = {x for x in manifest.model.versions if _is_whole(backup, manifest, x)}
-            lost = [f"{name}@{x}" for x in manifest.model.versions if x not in whole]
+            intact = {x for x in manifest.model.versions if _is_intact(backup, manifest, x)}
+            lost = [f"{name}@{x}" for x in manifest.model.versions if x not in intact]
             damaged += lost
             if skip_damaged or set(lost) <= set(index.damaged):
-                count += _restore_model(store, backup, manifest, whole)
+                count += _restore_model(store, backup, manifest, intact)
             else:
                 left_out.append(name)
     if left_out:
@@ -80,12 +81,13 @@ def restore(settings: Settings, source: str, skip_damaged: bool = False) -> int:
             f"restored {count} versions, but nothing of {', '.join(left_out)}; damaged or missing: "
             f"{', '.join(damaged)}. To restore the other versions, add --skip-damaged"
         )
-    return _count_if_whole(count, damaged)
+    _raise_if_damaged(count, damaged)
+    return count
 
 
 def _back_up_model(store: Store, name: str, backup: ModelFiles) -> tuple[int, list[int]]:
     """The number of versions copied, and the damaged ones."""
-    backup.check_free(name)
+    backup.check_distinct(name)
     copied: set[int] = set()
     manifest = store.manifest(store.catalogue.model(name))
     while True:
@@ -105,7 +107,7 @@ def _back_up_model(store: Store, name: str, backup: ModelFiles) -> tuple[int, li
     return len(checksums) - len(missed), sorted(missed)
 
 
-def _is_whole(backup: ModelFiles, manifest: Manifest, version: int) -> bool:
+def _is_intact(backup: ModelFiles, manifest: Manifest, version: int) -> bool:
     model = manifest.model
     try:
         unpack(model.name, version, backup.read(model.name, version, model.versions[version]))
@@ -115,9 +117,9 @@ def _is_whole(backup: ModelFiles, manifest: Manifest, version: int) -> bool:
 
 
 def _restore_model(store: Store, backup: ModelFiles, manifest: Manifest, versions: set[int]) -> int:
-    """The files come first, unseen, and one transaction then publishes them all."""
+    """The files are written first, and one transaction then publishes them all."""
     saved, entries = manifest.model, {}
-    store.model_files.check_free(saved.name)
+    store.model_files.check_distinct(saved.name)
     with store.edit(saved.name) as edit:
         if edit.model.versions:  # someone has trained it meanwhile
             return 0
@@ -127,12 +129,12 @@ def _restore_model(store: Store, backup: ModelFiles, manifest: Manifest, version
     for version in sorted(versions):
         data = backup.read(saved.name, version, saved.versions[version])
         checksum = store.model_files.write(saved.name, version, data)
-        entries[version] = checksum, Summary.of(*unpack(saved.name, version, data))
+        entries[version] = checksum, StoredSummary.of(*unpack(saved.name, version, data))
     store.model_files.write_manifest(manifest)
     with store.edit(saved.name) as edit:
         if free := not edit.model.versions:
-            edit.redeem(versions, since)
-            adopt(edit, manifest, entries)
+            edit.confirm(versions, since)
+            enter_manifest(edit, manifest, entries)
     if not free:
         raise ConflictError(f"{saved.name} was created while it was being restored")
     return len(versions)
@@ -147,10 +149,9 @@ def _read_index(files: Files) -> Index | None:
         return Index()
 
 
-def _count_if_whole(count: int, damaged: list[str]) -> int:
+def _raise_if_damaged(count: int, damaged: list[str]) -> None:
     if damaged:
         raise DamagedModelError(
             f"copied {count} of {count + len(damaged)} versions; "
             f"damaged or missing: {', '.join(damaged)}"
         )
-    return count

@@ -27,23 +27,23 @@ def between(low: float, high: float) -> str:
     return f"{number(low, high - low)} to {number(high, high - low)}"
 
 
-def reason(found: Mapping[str, Any], unseen: Any = "a new level") -> str:
+def reason(entry: Mapping[str, Any], unseen: Any = "a new level") -> str:
     """One entry of an explanation: "waiting is 120, expected 80.2 (68.9 to 91.5)".
 
     It has no name for a level that training did not see, so a caller may give that as `unseen`.
     """
-    observed, expected, low, high = (found[key] for key in ("observed", "expected", "low", "high"))
+    observed, expected, low, high = (entry[key] for key in ("observed", "expected", "low", "high"))
     if low is None:
         observed = f"{unseen} (never seen in training)" if observed is None else observed
     else:
         observed = f"{observed:,.12g}"
         expected = f"{number(expected, high - low)} ({between(low, high)})"
-    return f"{found['feature']} is {observed}, expected {expected}"
+    return f"{entry['feature']} is {observed}, expected {expected}"
 
 
-def view(found: Mapping[str, Any]) -> str:
+def view(entry: Mapping[str, Any]) -> str:
     """In what sense the row of this reason is unusual."""
-    return _VIEWS[found["view"]]
+    return _VIEWS[entry["view"]]
 
 
 def effects(baseline: Iterable[Any]) -> dict[str, str]:

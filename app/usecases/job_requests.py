@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+import gmm
 from app import tables
 from app.errors import InvalidError, TooLargeError
 from app.settings import Settings
@@ -17,12 +18,12 @@ from app.store.names import Ref, check_name
 from gmm.detection.options import DetectorOptions
 from gmm.options import Start, StrictModel
 
-GLANCE_BYTES = 2**18  # a larger body is parsed by the trainer alone, and holds up no scoring
+_CHECKED_BYTES = 2**18  # a larger body is parsed by the trainer alone, and holds up no scoring
 
-Kind = Literal["train", "update"]
+JobKind = Literal["train", "update"]
 Promote = Annotated[
     Literal["auto"] | bool,
-    Field(description="Make the version live; auto does unless it departs sharply from that."),
+    Field(description="Make the version live; auto does if it passes the promotion checks."),
 ]
 
 Tags = Annotated[
@@ -58,7 +59,7 @@ class UpdateOptions(StrictModel):
 class JobRequest(BaseModel):
     """All of a request but its body."""
 
-    kind: Kind
+    kind: JobKind
     ref: str
     content_type: str = ""
     content_encoding: str = ""
@@ -72,10 +73,10 @@ class JobRequest(BaseModel):
         return tables.read(body, self.content_type, self.content_encoding, self.query, limits)
 
     def check(self, body: Path, settings: Settings) -> None:
-        """Refuse what is wrong at a glance, so that the caller does not queue to hear it."""
-        limits = replace(settings.limits, max_bytes=GLANCE_BYTES)
+        """Refuse bad options now, so that the caller does not wait in the queue to hear of them."""
+        limits = replace(settings.limits, max_bytes=_CHECKED_BYTES)
         options = self.read(b"", limits).options
-        if body.stat().st_size <= GLANCE_BYTES:
+        if body.stat().st_size <= _CHECKED_BYTES:
             with suppress(TooLargeError):  # once decompressed
                 options = self.read(body.read_bytes(), limits).options
         if self.kind == "train":
@@ -86,8 +87,9 @@ class JobRequest(BaseModel):
 
 
 def check_work(options: DetectorOptions, settings: Settings, n_features: int = 1) -> None:
+    """Refuse a fit that is past the limits on a model's size or on iterations."""
     candidates = _candidates(options)
-    check_size(max(candidates), n_features, options.covariance_type, settings)
+    _check_size(max(candidates), n_features, options.covariance_type, settings)
     iterations = options.n_init * options.max_iter * len(candidates)
     if iterations > settings.max_iterations:
         raise InvalidError(
@@ -96,7 +98,12 @@ def check_work(options: DetectorOptions, settings: Settings, n_features: int = 1
         )
 
 
-def check_size(
+def check_detector(detector: "gmm.Detector", settings: Settings) -> None:
+    mixture = detector.mixture
+    _check_size(mixture.n_components, len(detector.features), mixture.covariance_type, settings)
+
+
+def _check_size(
     n_components: int, n_features: int, structure: str | Sequence[str], settings: Settings
 ) -> None:
     from gmm.model import structures  # loads Numba, which the command line does without

@@ -58,7 +58,7 @@ class EvaluateOptions(StrictModel):
         default=None, description="In place of label_column: one label a row."
     )
     other: str | None = Field(
-        default=None, description="A second version to judge on the same rows, such as name@3."
+        default=None, description="A second version to evaluate on the same rows, such as name@3."
     )
     false_alarm_rates: list[FalseAlarmRate] | FalseAlarmRate = Field(
         default=[], description="The rates to report. Default: 0.1% to 10%, and the model's."

@@ -2,19 +2,18 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
 
 from app.errors import DamagedModelError
 from app.store.catalogue import Edit
+from app.store.documents import StoredSummary
 from app.store.model import Model
 from app.store.model_files import Manifest, checksum, unpack
 from app.store.names import LIVE
 from app.store.store import Store
-from app.usecases.resources import Summary
 
 logger = logging.getLogger(__name__)
 
-Entries = Mapping[int, tuple[int, Mapping[str, Any]]]  # each version's checksum and summary
+Entries = Mapping[int, tuple[int, StoredSummary]]  # each version's checksum and summary
 
 
 def recover(store: Store) -> None:
@@ -24,8 +23,8 @@ def recover(store: Store) -> None:
         _recover_model(store, name)
 
 
-def adopt(edit: Edit, manifest: Manifest, entries: Entries) -> None:
-    """Make a model without versions what `manifest` says, as far as its versions are at hand."""
+def enter_manifest(edit: Edit, manifest: Manifest, entries: Entries) -> None:
+    """Give a model without versions the state in `manifest`, for the versions in `entries`."""
     model, known = edit.model, manifest.model
     for version, entry in entries.items():
         edit.add(version, *entry)
@@ -46,7 +45,7 @@ def _recover_model(store: Store, name: str) -> None:
     for version in sorted(store.model_files.versions(name)):
         try:
             data = store.model_files.read(name, version, checksums.get(version))
-            entries[version] = checksum(data), Summary.of(*unpack(name, version, data))
+            entries[version] = checksum(data), StoredSummary.of(*unpack(name, version, data))
         except DamagedModelError as error:
             logger.error(str(error))
     if not (entries or manifest):
@@ -56,5 +55,5 @@ def _recover_model(store: Store, name: str) -> None:
     with store.catalogue.edit(name) as edit:
         if edit.model.revision:  # another process was faster, or is restoring it
             return
-        adopt(edit, manifest, entries)
+        enter_manifest(edit, manifest, entries)
     logger.info("model recovered from its files", extra={"model": name, "versions": len(entries)})

@@ -1,4 +1,4 @@
-"""What callers see of models, versions and jobs."""
+"""The API's resources: what callers see of models, versions and jobs."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -10,12 +10,11 @@ from pydantic import BaseModel, Field
 import gmm
 from app import tables
 from app.errors import InvalidError, ServiceError
-from app.store.documents import Origin
+from app.store.documents import StoredSummary
 from app.store.model import Model
 from app.store.names import LIVE, NUMBER
 from app.store.registry import LoadedModel
-from app.usecases.job_requests import Kind
-from gmm.options import CovarianceType
+from app.usecases.job_requests import JobKind
 
 T = TypeVar("T")
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -40,24 +39,6 @@ def cursor(after: str | None) -> int | None:
     return None if after is None else int(after)
 
 
-class Summary(BaseModel):
-    """What the catalogue keeps of a version, so that lists read no files."""
-
-    created_at: datetime
-    features: list[str]
-    n_components: int
-    covariance_type: CovarianceType
-    n_rows: float
-    log_likelihood: float
-    false_alarm_rate: float
-    tags: dict[str, str] = {}
-
-    @staticmethod
-    def of(detector: gmm.Detector, origin: Origin) -> dict[str, Any]:
-        fields = dict(detector.describe()) | dict(origin)
-        return Summary.model_validate(fields).model_dump(mode="json")
-
-
 class Named(BaseModel):
     """As the last base class, it puts these fields first."""
 
@@ -65,20 +46,20 @@ class Named(BaseModel):
     version: int
 
 
-class Standing(Named):
+class VersionState(Named):
     """What can change about a version."""
 
     aliases: list[str]
     held_back: str | None = Field(description="Why it was not made live, until it is.")
 
     @staticmethod
-    def within(model: Model, version: int) -> dict[str, Any]:
-        standing = {"aliases": model.aliases_of(version), "held_back": model.held_back.get(version)}
-        return {"name": model.name, "version": version, **standing}
+    def fields_of(model: Model, version: int) -> dict[str, Any]:
+        state = {"aliases": model.aliases_of(version), "held_back": model.held_back.get(version)}
+        return {"name": model.name, "version": version, **state}
 
 
-class VersionSummary(Summary, Standing):
-    pass
+class VersionSummary(StoredSummary, VersionState):
+    """A version in a list."""
 
 
 class Aliases(BaseModel):
@@ -91,7 +72,7 @@ class Aliases(BaseModel):
         return cls(name=model.name, version=model.aliases.get(LIVE), aliases=model.aliases)
 
 
-class ModelSummary(Summary, Named):
+class ModelSummary(StoredSummary, Named):
     """A model, described by its live version or, if it has none, by its newest."""
 
     aliases: dict[str, int]
@@ -99,7 +80,7 @@ class ModelSummary(Summary, Named):
     n_held_back: int = Field(description="Held-back versions that are newer than the live one.")
 
 
-class ModelVersion(gmm.Description, Standing):
+class ModelVersion(gmm.Description, VersionState):
     created_at: datetime
     tags: dict[str, str]
     updated_from: int | None = Field(description="The version that was updated to make this one.")
@@ -114,15 +95,15 @@ class ModelVersion(gmm.Description, Standing):
         fields["ignored_columns"] = [
             {"name": name, "reason": reason} for name, reason in origin.ignored_columns.items()
         ]
-        return cls(**(fields | cls.within(model, loaded.version) | more))
+        return cls(**(fields | cls.fields_of(model, loaded.version) | more))
 
 
-class Rollout(BaseModel):
+class Promotion(BaseModel):
     promoted: bool = Field(default=False, description="Whether the version was made live.")
     held_back: str | None = Field(default=None, description="Why not, if that was asked for.")
 
 
-class Imported(ModelVersion, Rollout):
+class Imported(ModelVersion, Promotion):
     """An imported version."""
 
 
@@ -155,7 +136,7 @@ class Progress(BaseModel):
     log_likelihood: float | None = None
 
 
-class Outcome(Rollout):
+class Outcome(Promotion):
     """How a job ended."""
 
     error: Failure | None = None
@@ -167,7 +148,7 @@ class Outcome(Rollout):
 
 class JobState(BaseModel):
     id: str
-    kind: Kind
+    kind: JobKind
     name: str
     status: JobStatus
     progress: Progress

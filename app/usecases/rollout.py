@@ -1,11 +1,10 @@
-"""Judging a new version against the live one, and publishing it."""
+"""Publishing a new version, and making it live unless it fails the promotion checks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection
 
 import gmm
@@ -15,30 +14,19 @@ from app.store.model import Cause, Model
 from app.store.names import LIVE
 from app.store.store import Store
 from app.usecases.job_requests import Promote
-from app.usecases.promotion_checks import (
-    MOST,
-    changed_features,
-    lost_entities,
-    lost_rows,
-    lost_values,
-)
-from app.usecases.resources import Outcome, Summary
+from app.usecases.promotion_checks import check_promotion
+from app.usecases.resources import Outcome
 from gmm.arrays import Floats
-from gmm.data.inputs import as_partitioned
-from gmm.detection.scorer import EntityDetections
-
-SAMPLE_ROWS = 20_000  # enough to tell "most rows", and to meet a component of 0.1%
-SMALLEST_GROUP = 3  # rows; fewer say nothing about their component
 
 
-class Incumbent(NamedTuple):
+class LiveVersion(NamedTuple):
     """The live version or, if its file is damaged, the last before it that can be read."""
 
     detector: gmm.Detector | None
     warnings: list[str]
 
     @classmethod
-    def of(cls, store: Store, model: Model) -> "Incumbent":
+    def of(cls, store: Store, model: Model) -> "LiveVersion":
         warnings: list[str] = []
         served = [model.aliases[LIVE], *reversed(model.trail)] if LIVE in model.aliases else []
         for version in dict.fromkeys(served):
@@ -56,43 +44,15 @@ class Candidate:
     detector: gmm.Detector
     origin: Origin
     promote: Promote
-    objection: str | None = None
+    held_back: str | None = None  # why it fails the promotion checks
     warnings: list[str] = field(default_factory=list)
 
-    def review(self, incumbent: Incumbent, rows: Floats, weights: Floats | None) -> None:
-        """Find what speaks against going live, given a sample of the candidate's rows."""
-        self.warnings += incumbent.warnings
-        if live := incumbent.detector:
-            self.warnings += filter(None, [lost_entities(live, self.detector)])
-            self.objection = (
-                changed_features(live.schema, self.detector.schema)
-                or self._review_rows(live, rows, weights)
-                or lost_rows(live, self.detector)
-                or lost_values(live, self.detector)
-            )
-
-    def _review_rows(self, live: gmm.Detector, rows: Floats, weights: Floats | None) -> str | None:
-        """Object if `live` flags most of the rows, and warn if it flags most of a component's."""
-        sample = as_partitioned(rows, self.detector.schema, weights).draw(SAMPLE_ROWS, seed=0)
-        points, weights = sample.values, sample.frequencies
-        # At a lax rate, the live version would flag most rows of any table.
-        rate = min(live.false_alarm_rate, 0.05)
-        before = live.score(live.schema.translate(points, self.detector.schema), rate)
-        now, flagged = self.detector.score(points), before.is_anomaly
-        if isinstance(before, EntityDetections) and isinstance(now, EntityDetections):
-            # An entity that has just got a baseline of its own may well differ from the pool.
-            flagged = flagged & (now.pooled | ~before.pooled)
-        if (share := np.average(flagged, weights=weights)) > MOST:
-            return f"the live version flags {share:.0%} of its rows"
-        for k in np.flatnonzero(np.bincount(now.component) >= SMALLEST_GROUP):
-            own = now.component == k
-            if (share := np.average(flagged[own], weights=weights[own])) > MOST:
-                self.warnings.append(
-                    f"component {k} ({self.detector.mixture.weights[k]:.1%} of the rows) is new: "
-                    f"the live version flags {share:.0%} of its rows. If these are anomalies, "
-                    "train without them or set contamination"
-                )
-        return None
+    def review(self, live: LiveVersion, rows: Floats, weights: Floats | None) -> None:
+        """Run the promotion checks, given a sample of the candidate's rows."""
+        self.warnings += live.warnings
+        if live.detector:
+            self.held_back, warnings = check_promotion(live.detector, self.detector, rows, weights)
+            self.warnings += warnings
 
 
 @contextmanager
@@ -106,27 +66,27 @@ def publishing(
 ) -> Iterator[tuple[Connection, Outcome]]:
     """Publish, promote and prune in one transaction, which the caller may add to or abort.
 
-    `interventions` is the model's count when the version was asked for.
+    `interventions` is the model's count of them when the version was asked for. `keep` is the
+    number of versions to retain, or None for all.
     """
     origin = candidate.origin.model_copy(
         update={"warnings": candidate.origin.warnings + candidate.warnings}
     )
-    summary = Summary.of(candidate.detector, origin)
-    with store.publish(name, candidate.detector, origin, summary) as (edit, version):
-        objection = candidate.objection if candidate.promote == "auto" else None
+    with store.publish(name, candidate.detector, origin) as (edit, version):
+        reason = candidate.held_back if candidate.promote == "auto" else None
         if candidate.promote and edit.model.interventions != interventions:
-            objection = "the live version was rolled back or set by hand while this one was made"
-        promoted = bool(candidate.promote) and not objection
+            reason = "the live version was rolled back or set by hand while this one was made"
+        promoted = bool(candidate.promote) and not reason
         if promoted:
-            edit.model.point(LIVE, version, cause)
-        elif objection:
-            edit.model.held_back[version] = objection
+            edit.model.set_alias(LIVE, version, cause)
+        elif reason:
+            edit.model.held_back[version] = reason
         if keep:
             edit.model.retain(keep)
         outcome = Outcome(
             version=version,
             promoted=promoted,
-            held_back=objection,
+            held_back=reason,
             warnings=candidate.warnings,
             skipped=origin.skipped,
         )

@@ -13,44 +13,46 @@ from app.usecases.job_requests import (
     JobRequest,
     TrainOptions,
     UpdateOptions,
-    check_size,
+    check_detector,
     check_work,
 )
-from app.usecases.rollout import SAMPLE_ROWS, Candidate, Incumbent
+from app.usecases.promotion_checks import SAMPLE_ROWS
+from app.usecases.rollout import Candidate, LiveVersion
 from gmm.data.inputs import as_partitioned
 from gmm.detection.diagnostics import unused_context
 from gmm.detection.roles import Roles
 from gmm.options import Start
 
-Report = Callable[[str, int, float | None], None]
+OnProgress = Callable[[str, int, float | None], None]  # stage, iteration, log-likelihood
 
 
 def train(
-    store: Store, settings: Settings, order: JobRequest, body: bytes, progress: Report
+    store: Store, settings: Settings, request: JobRequest, body: bytes, progress: OnProgress
 ) -> Candidate | tables.Preview:
-    upload = order.read(body, settings.limits)
+    """Fit the rows of `body` or of the request's source. A dry run gives a preview instead."""
+    upload = request.read(body, settings.limits)
     options = TrainOptions.parse(upload.options)
-    how = upload.table.model_dump(mode="json", exclude_defaults=True)
+    table_options = upload.table.model_dump(mode="json", exclude_defaults=True)
     if not options.sources:
         table = upload.training(options)
         del upload, body  # the raw bytes may be larger than the table
-        return _train(store, settings, order, options, how, table, progress)
+        return _train(store, settings, request, options, table_options, table, progress)
     if upload.has_rows or upload.sample_weight is not None:
         raise gmm.OptionError("source: send neither rows nor sample_weight with it")
-    from app.sources import reading
+    from app.sources import reading  # loads PyArrow
 
     with reading.read(options.sources, upload.table, settings, options) as source:
-        return _train(store, settings, order, options, how, source, progress)
+        return _train(store, settings, request, options, table_options, source, progress)
 
 
 def _train(
     store: Store,
     settings: Settings,
-    order: JobRequest,
+    request: JobRequest,
     options: TrainOptions,
     table_options: dict[str, Any],
     table: tables.Training,
-    progress: Report,
+    progress: OnProgress,
 ) -> Candidate | tables.Preview:
     check_work(options, settings, len(table.schema.features))
     data = as_partitioned(table.points, table.schema, table.sample_weight, table.groups)
@@ -63,13 +65,12 @@ def _train(
         progress=progress,
         **options.model_dump(include=set(gmm.DetectorOptions.model_fields), exclude_unset=True),
     )
-    mixture = detector.mixture
-    check_size(mixture.n_components, len(detector.features), mixture.covariance_type, settings)
+    check_detector(detector, settings)
 
-    incumbent = Incumbent.of(store, store.catalogue.model(order.name))
+    live = LiveVersion.of(store, store.catalogue.model(request.name))
     # A start that the caller gave fixes the order of the components.
-    if incumbent.detector and not isinstance(options.init, Start):
-        detector = detector.aligned_to(incumbent.detector)
+    if live.detector and not isinstance(options.init, Start):
+        detector = detector.aligned_to(live.detector)
     ignored = {column.name: column.reason for column in table.ignored_columns}
     origin = Origin(
         ignored_columns=ignored,
@@ -81,18 +82,18 @@ def _train(
     candidate = Candidate(detector, origin, options.promote)
     roles, sample = Roles.of(table.schema, options), data.draw(SAMPLE_ROWS, seed=0)
     sample = roles.select(sample[~roles.labelled(sample.values)])
-    candidate.review(incumbent, sample.values, sample.weights)
+    candidate.review(live, sample.values, sample.weights)
     return candidate
 
 
 def update(
-    store: Store, settings: Settings, order: JobRequest, body: bytes, progress: Report
+    store: Store, settings: Settings, request: JobRequest, body: bytes, progress: OnProgress
 ) -> Candidate:
-    """The ref is resolved only now, so that updates that queued together build on each other."""
-    upload = order.read(body, settings.limits)
+    """Add rows to a version. The ref is resolved only now, so queued updates accumulate."""
+    upload = request.read(body, settings.limits)
     options = UpdateOptions.parse(upload.options)
-    model = store.catalogue.model(order.name)
-    version = model.resolve(Ref.parse(order.ref).target)
+    model = store.catalogue.model(request.name)
+    version = model.resolve(Ref.parse(request.ref).target)
     base, base_origin = store.read(model, version)
     schema = upload.widened(base.schema, base.features)  # with the batch's new levels
     rows = _without_known_anomalies(upload, schema, base.options.label_column)
@@ -113,9 +114,9 @@ def update(
         table_options=base_origin.table_options,
     )
     candidate = Candidate(detector, origin, options.promote)
-    candidate.review(Incumbent.of(store, model), rows.points, rows.sample_weight)
+    candidate.review(LiveVersion.of(store, model), rows.points, rows.sample_weight)
     if (live := model.aliases.get(LIVE, version)) != version:
-        candidate.objection = f"it builds on version {version}, but version {live} is live"
+        candidate.held_back = f"it builds on version {version}, but version {live} is live"
     return candidate
 
 

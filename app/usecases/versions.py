@@ -20,14 +20,13 @@ from app.store.registry import Registry
 from app.store.store import Store
 from app.telemetry.metrics import RolloutState
 from app.usecases import rollout
-from app.usecases.job_requests import Promote, check_size
+from app.usecases.job_requests import Promote, check_detector
 from app.usecases.resources import (
     Aliases,
     Imported,
     ModelSummary,
     ModelVersion,
     Page,
-    Summary,
     VersionSummary,
     cursor,
     page,
@@ -36,6 +35,8 @@ from app.usecases.resources import (
 
 @dataclass(frozen=True)
 class Versions:
+    """A `ref` is name, name@3 or name@alias. `after` and `limit` select a page."""
+
     store: Store
     registry: Registry
     settings: Settings
@@ -51,7 +52,7 @@ class Versions:
                 aliases=shown[name, version].aliases,
                 n_versions=len(shown[name, version].versions),
                 n_held_back=shown[name, version].n_held_back,
-                **summary,
+                **dict(summary),
             )
             for (name, version), summary in self.store.catalogue.summaries(list(shown)).items()
         }
@@ -64,16 +65,21 @@ class Versions:
         numbers = sorted(model.versions, reverse=newest_first)
         if start is not None:
             numbers = [x for x in numbers if (x < start if newest_first else x > start)]
-        return page(self._summaries(model, numbers[: limit + 1]), limit)
+        stored = self.store.catalogue.summaries([(model.name, x) for x in numbers[: limit + 1]])
+        found = {
+            version: VersionSummary(**VersionSummary.fields_of(model, version), **dict(summary))
+            for (_, version), summary in stored.items()
+        }
+        return page(found, limit)
 
     def rollouts(self) -> list[RolloutState]:
         """Each model's state as this process serves it. In an outage, an age may be unknown."""
-        models = [model for model in self.registry.models() if model.versions]
+        models = self.registry.models()
         live = {model.name: (model.name, model.aliases.get(LIVE, 0)) for model in models}
         if new := [key for key in live.values() if key[1] and key not in self._trained_at]:
             with suppress(UnavailableError):
                 for key, summary in self.store.catalogue.summaries(new).items():
-                    self._trained_at[key] = Summary(**summary).created_at
+                    self._trained_at[key] = summary.created_at
         return [
             RolloutState(m.name, m.aliases, self._trained_at.get(live[m.name]), m.n_held_back)
             for m in models
@@ -105,10 +111,10 @@ class Versions:
         self, name: str, alias: str, version: int, expected: int | None = None
     ) -> Aliases:
         check_alias(alias)
-        self._try_out(self._model(name), version)
+        self._check_loadable(self._model(name), version)
         with self._editing(name) as edit:
             edit.model.expect(alias, expected)
-            edit.model.point(alias, version, "request")
+            edit.model.set_alias(alias, version, "request")
         return Aliases.of(edit.model)
 
     def remove_alias(self, name: str, alias: str) -> None:
@@ -117,7 +123,7 @@ class Versions:
 
     def rollback(self, name: str, expected: int | None = None) -> Aliases:
         if (model := self._model(name)).trail:
-            self._try_out(model, model.trail[-1])
+            self._check_loadable(model, model.trail[-1])
         with self._editing(name) as edit:
             edit.model.require().expect(LIVE, expected)
             edit.model.roll_back()
@@ -132,7 +138,7 @@ class Versions:
         candidate = rollout.Candidate(*self._unpack(document), promote)
         # An export holds no rows, so the model's own draws stand in for them.
         draws, _ = candidate.detector.sample(1000, seed=0)
-        candidate.review(rollout.Incumbent.of(self.store, model), draws, None)
+        candidate.review(rollout.LiveVersion.of(self.store, model), draws, None)
         with rollout.publishing(
             self.store, name, candidate, "import", model.interventions, self.settings.keep_versions
         ) as (_, outcome):
@@ -151,24 +157,14 @@ class Versions:
             faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:5])
             raise InvalidError(f"this is not an exported model ({'; '.join(faults)})") from None
         detector = gmm.Detector.from_dict(export.detector)
-        mixture = detector.mixture
-        check_size(
-            mixture.n_components, len(detector.features), mixture.covariance_type, self.settings
-        )
+        check_detector(detector, self.settings)
         # The rest of its origin is about the service that it came from.
         return detector, Origin(**export.origin.model_dump(exclude={"created_at", "updated_from"}))
 
     def _model(self, name: str) -> Model:
         return self.store.catalogue.model(check_name(name)).require()
 
-    def _summaries(self, model: Model, numbers: list[int]) -> dict[int, VersionSummary]:
-        found = self.store.catalogue.summaries([(model.name, version) for version in numbers])
-        return {
-            version: VersionSummary(**VersionSummary.within(model, version), **summary)
-            for (_, version), summary in found.items()
-        }
-
-    def _try_out(self, model: Model, version: int) -> None:
+    def _check_loadable(self, model: Model, version: int) -> None:
         """Load a version before an alias moves to it, so that a damaged one takes no traffic."""
         self.registry.load(f"{model.name}@{model.resolve(version)}")
         # This worker may have had it in memory, but the others need the file.

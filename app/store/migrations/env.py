@@ -2,7 +2,9 @@
 
 from alembic import context
 
-from app.store.schema import stamp
+from app.store.schema import revision_table
 
-context.configure(connection=context.config.attributes["connection"], version_table=stamp.name)
+context.configure(
+    connection=context.config.attributes["connection"], version_table=revision_table.name
+)
 context.run_migrations()

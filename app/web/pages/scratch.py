@@ -20,7 +20,7 @@ class Scratch:
     files: Files
 
     def write(self, id: str, kind: Kind, content: BinaryIO) -> None:
-        with self.files.draft() as path:
+        with self.files.temporary() as path:
             with path.open("wb") as file:
                 shutil.copyfileobj(content, file)
             self.files.move_in(path, _key(id, kind))

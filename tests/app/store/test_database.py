@@ -5,17 +5,17 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from app.store.database import SQLite
-from app.store.schema import REVISION, metadata, stamp
+from app.store.schema import REVISION, metadata, revision_table
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(tmp_path):
     with closing(SQLite(tmp_path / "behind.db")) as database:
         with database.write() as connection:
-            stamp.create(connection)
+            revision_table.create(connection)
         database.migrate()
         with database.read() as connection:
             assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-            assert connection.scalar(stamp.select()) == REVISION
+            assert connection.scalar(revision_table.select()) == REVISION
 
 
 def test_workers_that_start_together_set_up_one_catalogue(tmp_path):
@@ -24,7 +24,7 @@ def test_workers_that_start_together_set_up_one_catalogue(tmp_path):
             database.migrate()
             with database.read() as connection:
                 mode = connection.exec_driver_sql("PRAGMA journal_mode").scalar()
-                return mode, connection.scalars(stamp.select()).all()
+                return mode, connection.scalars(revision_table.select()).all()
 
     with ThreadPoolExecutor(8) as pool:
         for attempt in range(10):

@@ -10,7 +10,7 @@ from app.store.model import Model
 def promoted(*order):
     model = Model(name="m", versions=dict.fromkeys(range(1, max(order) + 1), 0))
     for version in order:
-        model.point("live", version, "train")
+        model.set_alias("live", version, "train")
     return model
 
 
@@ -34,7 +34,7 @@ def test_a_rollback_passes_over_deleted_versions():
 def test_retention_spares_aliased_versions_and_the_rollback_target():
     model = promoted(1, 2, 3, 4)
     model.versions |= {5: 0, 6: 0, 7: 0}
-    model.point("audit", 1, "request")
+    model.set_alias("audit", 1, "request")
     model.retain(2)
     assert sorted(model.versions) == [1, 3, 4, 6, 7]
 
@@ -43,7 +43,7 @@ def test_retention_spares_aliased_versions_and_the_rollback_target():
 def test_no_sequence_of_changes_leaves_an_alias_or_a_rollback_dangling(seed):
     rng, model = random.Random(seed), promoted(30)
     changes = [
-        lambda: model.point(rng.choice(["live", "canary"]), rng.randint(1, 30), "request"),
+        lambda: model.set_alias(rng.choice(["live", "canary"]), rng.randint(1, 30), "request"),
         lambda: model.delete(model.resolve(rng.randint(1, 30))),
         lambda: model.retain(rng.randint(10, 30)),
         model.roll_back,

@@ -13,8 +13,8 @@ def detector():
 
 
 def publish(store, name, detector):
-    with store.publish(name, detector, Origin(), {}) as (edit, version):
-        edit.model.point("live", version, "train")
+    with store.publish(name, detector, Origin()) as (edit, version):
+        edit.model.set_alias("live", version, "train")
     return version
 
 
@@ -63,7 +63,7 @@ def test_a_file_that_was_never_published_is_not_served_or_written_over(store, de
 
 
 def test_a_refused_publication_leaves_no_file_and_uses_up_its_number(store, detector):
-    with pytest.raises(ConflictError), store.publish("a", detector, Origin(), {}):
+    with pytest.raises(ConflictError), store.publish("a", detector, Origin()):
         raise ConflictError
     assert not store.model_files.versions("a")
     assert publish(store, "a", detector) == 2

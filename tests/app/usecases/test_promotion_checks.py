@@ -24,7 +24,7 @@ def live():
     return fit(export(seed=0))
 
 
-def objection(live, new):
+def held_back(live, new):
     return lost_rows(live, new) or lost_values(live, new)
 
 
@@ -40,34 +40,34 @@ def objection(live, new):
     ids=["few rows", "cut short", "constant number", "constant level", "missing"],
 )
 def test_a_broken_export_is_named(live, rows, reason):
-    assert reason in objection(live, fit(rows))
+    assert reason in held_back(live, fit(rows))
 
 
 def test_the_loss_of_one_of_two_clusters_is_named():
     both, one = fit(two_blobs(), None, 2), fit(two_blobs(seed=1)[:200], None)
-    assert "never saw" in objection(both, one)
+    assert "never saw" in held_back(both, one)
 
 
 def test_levels_are_lost_by_name(live):
     renamed = gmm.Schema(KINDS.features, {"kind": ("c", "d", "e")})
-    assert "67% of the live version's rows" in objection(live, fit(export(), renamed))
+    assert "67% of the live version's rows" in held_back(live, fit(export(), renamed))
 
 
 @pytest.mark.parametrize("seed", range(1, 6))
-def test_a_refinement_on_fewer_rows_is_no_departure(live, seed):
-    assert objection(live, fit(export(120, seed), n_components=3)) is None
+def test_a_refinement_on_fewer_rows_passes(live, seed):
+    assert held_back(live, fit(export(120, seed), n_components=3)) is None
 
 
-def test_the_scale_of_the_weights_is_no_departure(live):
+def test_the_scale_of_the_weights_does_not_count(live):
     shares = np.full(900, 1 / 900)
-    assert objection(live, gmm.Detector.fit(export(), shares, schema=KINDS, n_components=1)) is None
+    assert held_back(live, gmm.Detector.fit(export(), shares, schema=KINDS, n_components=1)) is None
 
 
-def test_small_samples_of_one_source_are_no_departure():
+def test_small_samples_of_one_source_pass():
     rng = np.random.default_rng(0)
     fits = [fit(np.c_[rng.normal(size=30), rng.random((30, 10)) < 0.08], None) for _ in range(20)]
-    assert not any(map(objection, fits, fits[1:]))
+    assert not any(map(held_back, fits, fits[1:]))
 
 
 def test_a_small_share_of_many_rows_is_enough():
-    assert objection(fit(export(20_000)), fit(export(600))) is None
+    assert held_back(fit(export(20_000)), fit(export(600))) is None
