@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.lock
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
 .PHONY: serve test bench chaos fuzz lint lock
 .PHONY: install-test image-test lowest-test newest-test examples-test budget-test
@@ -71,10 +71,11 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock uv
 
+# Python compiles what the service imports. The bytecode of all else would take 110 MB.
 .venv/.runtime: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) --editable .
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml requirements.lock | $(BIN)/uv
-	$(INSTALL) --editable '.[$*]'
+	$(INSTALL) --compile-bytecode --editable '.[$*]'
 	touch $@

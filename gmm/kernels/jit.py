@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from gmm.kernels.simd import NARROW, WIDE
@@ -23,7 +24,47 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 # The vector width follows this processor, which Numba's key does not if NUMBA_CPU_NAME is set.
 _DIGEST = f"{hashlib.sha256(_SOURCES).hexdigest()[:12]}_{NARROW}x{WIDE}"
 
-_compilers: list[Callable[[], object]] = []
+
+class Kernel:
+    """A function for one signature, and its machine code once that is loaded or compiled."""
+
+    def __init__(self, function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
+        self._function, self._signature = function, signature
+        self.code: Any = None
+
+    @functools.cached_property
+    def _dispatcher(self) -> Any:
+        dispatcher = numba.njit(self._function, **_OPTIONS)
+        with contextlib.suppress(RuntimeError):  # no folder is writable: compile each time
+            dispatcher.enable_caching()
+        return dispatcher
+
+    @property
+    def is_cacheable(self) -> bool:
+        return self._dispatcher.stats.cache_path is not None
+
+    def load(self) -> Any:
+        """The code, if it is in memory or in the disk cache.
+
+        Numba's own route first loads its whole compiler, at 0.6 s and 27 MB for each scoring
+        worker. This one is private, so any change to it only sends us down the public route.
+        """
+        if self.code is None:
+            with contextlib.suppress(AttributeError, OSError, TypeError):
+                context = self._dispatcher.targetctx
+                rtsys.initialize(context)
+                if found := self._dispatcher._cache._load_overload(self._signature, context):
+                    context.insert_user_function(found.entry_point, found.fndesc, [found.library])
+                    self.code = found.entry_point
+        return self.code
+
+    def compile(self) -> Any:
+        with global_compiler_lock:
+            self.code = self.load() or self._dispatcher.compile(self._signature)
+        return self.code
+
+
+KERNELS: list[Kernel] = []  # of all modules that have been imported
 
 
 def floats(ndim: int, layout: str = "C") -> Any:
@@ -48,36 +89,18 @@ def entry(*signature: Any) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         function.__qualname__ += f"_{_DIGEST}"
+        KERNELS.append(kernel := Kernel(function, signature))
 
-        @functools.cache
-        def compiled() -> Any:
-            dispatcher = numba.njit(function, **_OPTIONS)
-            with contextlib.suppress(RuntimeError):  # no folder is writable: compile each time
-                dispatcher.enable_caching()
-            return _cached(dispatcher, signature) or dispatcher.compile(signature)
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            return (kernel.code or kernel.compile())(*arguments)
 
-        _compilers.append(compiled)
-        return cast(F, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+        return cast(F, call)
 
     return decorate
 
 
-def _cached(dispatcher: Any, signature: Any) -> Any:
-    """The kernel from the disk cache, if it is there.
-
-    Numba's own route first loads its whole compiler, at 0.6 s and 27 MB for each scoring worker.
-    This one is private, so any change to it only sends us down the public route.
-    """
-    with contextlib.suppress(AttributeError, OSError, TypeError):
-        context = dispatcher.targetctx
-        rtsys.initialize(context)
-        if found := dispatcher._cache._load_overload(signature, context):
-            context.insert_user_function(found.entry_point, found.fndesc, [found.library])
-            return found.entry_point
-    return None
-
-
 def warm_up() -> None:
     """Compile every kernel, or load it from the disk cache, so that no later call waits."""
-    for compile_kernel in _compilers:
-        compile_kernel()
+    for kernel in KERNELS:
+        kernel.compile()
