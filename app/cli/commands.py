@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from app.cli import flags, models, rows, service
+from app.cli import flags, models, service, uploads
 
 cli = typer.Typer(
     help="Fit Gaussian mixtures and serve calibrated anomaly scores.",
@@ -14,7 +14,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Train and score": [rows.train, rows.score, rows.evaluate],
+    "Train and score": [uploads.train, uploads.score, uploads.evaluate],
     "Models": [models.list_, models.show, models.promote, models.rollback, models.delete],
     "Jobs": [models.jobs, models.cancel],
     "Run the service": [service.serve, service.worker, service.backup, service.restore],

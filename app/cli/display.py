@@ -89,7 +89,7 @@ def model(found: "Model") -> None:
     )
     if found["tags"]:
         say(f"Tags: {plain(found['tags'])}")
-    return _remarks(found)
+    return _warnings(found)
 
 
 def held_back(found: "Model") -> None:
@@ -105,10 +105,10 @@ def preview(found: Mapping[str, Any]) -> None:
         for x in found["columns"]
     )
     table(["column", "role", "missing", "levels"], rows)
-    _remarks(found)
+    _warnings(found)
 
 
-def _remarks(found: Mapping[str, Any]) -> None:
+def _warnings(found: Mapping[str, Any]) -> None:
     for column in found["ignored_columns"]:
         say(f"Left out {column['name']!r}: {column['reason']}")
     skipped(found.get("skipped", []))

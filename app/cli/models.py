@@ -22,9 +22,9 @@ def list_(
     """List the models, or the versions of one."""
     with connected(url) as client:
         items = client.versions(name) if name else client.models()
-        standing = ("tags", "held_back") if name else ("n_held_back",)
+        columns = ("tags", "held_back") if name else ("n_held_back",)
         display.listing(
-            items, as_json, "name", "version", "aliases", "n_components", "created_at", *standing
+            items, as_json, "name", "version", "aliases", "n_components", "created_at", *columns
         )
 
 

@@ -1,4 +1,4 @@
-"""Judging one or two versions by an uploaded file's labels."""
+"""Evaluating one or two versions by an uploaded file's labels."""
 
 from typing import Literal
 
@@ -12,11 +12,10 @@ from app.store.registry import LoadedModel
 from app.usecases.evaluation import EvaluationReport, Evaluator
 from app.usecases.options import EvaluateOptions
 from app.web.context import Context, Current
-from app.web.pages import drawing
-from app.web.pages.forms import Entries, Kept, Submission, Submitted
-from app.web.pages.render import page
-from app.web.pages.results import produce
-from app.web.pages.scratch import Kind
+from app.web.pages.forms import FormState, Storage, Submission, Submitted
+from app.web.pages.render import page, svg
+from app.web.pages.results import run_form
+from app.web.pages.storage import Part
 from gmm.monitoring.evaluation import RATES
 
 router = APIRouter()
@@ -32,37 +31,37 @@ class Results(BaseModel):
 
 @router.get("/models/{ref}/evaluate")
 async def show_form(request: Request, ref: str, context: Current) -> Response:
-    return page(request, "evaluate.html", model=await context.plane.model(ref), form=Entries())
+    return page(request, "evaluate.html", model=await context.plane.model(ref), form=FormState())
 
 
 @router.post("/models/{ref}/evaluate")
 async def evaluate(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    return await produce(request, context, ref, form, _evaluate, "evaluate.html", "/evaluations")
+    return await run_form(request, context, ref, form, _evaluate, "evaluate.html", "/evaluations")
 
 
 @router.get("/evaluations/{id}")
-def show_results(request: Request, id: str, scratch: Kept) -> Response:
-    results = Results.model_validate_json(scratch.read(id, "evaluation"))
+def show_results(request: Request, id: str, storage: Storage) -> Response:
+    results = Results.model_validate_json(storage.read(id, "evaluation"))
     return page(
         request, "evaluation.html", id=id, results=results, rates=[*RATES, results.own_rate]
     )
 
 
 @router.get("/evaluations/{id}/{kind}.svg")
-async def plot(id: str, kind: Literal["recall", "precision"], scratch: Kept) -> Response:
+async def plot(id: str, kind: Literal["recall", "precision"], storage: Storage) -> Response:
     def draw() -> bytes:
         from app.web.pages import plots
 
-        results = Results.model_validate_json(scratch.read(id, "evaluation"))
-        return plots.draw_curves(results.report, kind, results.own_rate)
+        results = Results.model_validate_json(storage.read(id, "evaluation"))
+        return plots.to_svg(plots.of_evaluation(results.report, kind, results.own_rate))
 
-    return await drawing.svg(draw)
+    return await svg(draw)
 
 
-def _evaluate(context: Context, model: LoadedModel, form: Submission) -> dict[Kind, bytes]:
+def _evaluate(context: Context, model: LoadedModel, form: Submission) -> dict[Part, bytes]:
     upload = form.upload(form.options(EvaluateOptions), context.plane.batch_limits)
     results = Results(
-        filename=form.entries.filename,
+        filename=form.state.filename,
         own_rate=model.detector.false_alarm_rate,
         report=Evaluator(context.scorer, context.service.registry).report(
             model, upload, _CURVE_RATES

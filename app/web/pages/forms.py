@@ -1,4 +1,4 @@
-"""A form with a file of rows: what it shows, what it sent, and its return after a mistake."""
+"""A form with a file of rows: what it shows, what it sent, and its return after an error."""
 
 import io
 import mimetypes
@@ -22,56 +22,58 @@ from app.store.files import disk_errors
 from app.usecases import inputs
 from app.usecases.inputs import Input
 from app.web.context import Current
-from app.web.pages.scratch import Scratch
+from app.web.pages.storage import PageFiles
 from gmm import GMMError
 from gmm.options import StrictModel
 
-MISTAKES = (ServiceError, GMMError)
+EXPECTED_ERRORS = (ServiceError, GMMError)
 _MOST_OPTIONS = 100
 _NO_TABLE = re.compile(r"(image|audio|video)/.*|application/pdf")
 
 
-class Entries(BaseModel):
+class FormState(BaseModel):
     """What a form holds. A browser never refills a file's field, so the file is kept here."""
 
-    typed: dict[str, str] = {}
+    typed: dict[str, str] = {}  # each field's text
     filename: str = ""
-    kept: str = ""  # the id of the file in `Scratch`
+    file_id: str = ""  # in `PageFiles`, if the file is kept
     error: str = ""
 
-    def stands_out(self, option: Input) -> bool:
+    def is_shown(self, option: Input) -> bool:
         """Whether the option was filled in, or the error names it."""
         return option.name in self.typed or option.name in re.findall(r"\w+", self.error)
 
 
 @dataclass
 class Submission:
-    entries: Entries
+    """A form as it was sent."""
+
+    state: FormState
     roles: list[str]  # "option=column", from a preview's table
-    scratch: Scratch
+    storage: PageFiles
     file: BinaryIO | None  # None if no new one was chosen
 
     @property
     def media_type(self) -> str:
-        return tables.media_type_of(self.entries.filename)
+        return tables.media_type_of(self.state.filename)
 
     def options(self, *models: type[StrictModel], but: Iterable[str] = ()) -> dict[str, Any]:
-        typed = [item for item in self.entries.typed.items() if item[0] not in but]
+        typed = [item for item in self.state.typed.items() if item[0] not in but]
         return inputs.parse(typed, tables.TableOptions, *models)
 
     def open(self) -> BinaryIO:
         """The file that was chosen now, or else the one that was kept."""
-        kept, self.entries.kept = self.entries.kept, ""  # until it proves worth keeping
-        if not (self.file or kept):
+        file_id, self.state.file_id = self.state.file_id, ""  # a refused file is not kept
+        if not (self.file or file_id):
             raise InvalidError("Choose a file of rows.")
-        file = self.file or io.BytesIO(self.scratch.read(kept, "rows"))
+        file = self.file or io.BytesIO(self.storage.read(file_id, "rows"))
         self.file = None
-        if _NO_TABLE.fullmatch(kind := mimetypes.guess_type(self.entries.filename)[0] or ""):
+        if _NO_TABLE.fullmatch(kind := mimetypes.guess_type(self.state.filename)[0] or ""):
             raise InvalidError(f"this is no table, but a file of the type {kind}")
         if not file.seek(0, io.SEEK_END):
             raise InvalidError("the file is empty")
         file.seek(0)
-        self.file, self.entries.kept = file, kept
+        self.file, self.state.file_id = file, file_id
         return file
 
     def upload(self, options: dict[str, Any], limits: tables.Limits) -> tables.Upload:
@@ -82,28 +84,30 @@ class Submission:
         file.seek(0)
         return tables.read(file.read(), self.media_type, "", options, limits)
 
-    def keep(self) -> Entries:
-        """The entries, for a form that needs no file to be chosen again."""
-        if self.file and not self.entries.kept:
-            with suppress(UnavailableError):  # then it does need one
+    def save(self) -> FormState:
+        """Keep the file, so that the form can be shown again without asking for it."""
+        if self.file and not self.state.file_id:
+            with suppress(UnavailableError):  # then it does ask
                 self.file.seek(0)
-                self.scratch.write(id := uuid.uuid4().hex, "rows", self.file)
-                self.entries.kept = id
-        return self.entries
+                self.storage.write(id := uuid.uuid4().hex, "rows", self.file)
+                self.state.file_id = id
+        return self.state
 
-    async def refused(self, error: Exception) -> Entries:
-        self.entries.error = str(error)
-        return await run_in_threadpool(self.keep)
-
-
-def _scratch(context: Current) -> Scratch:
-    return Scratch(context.service.store.files)
+    async def with_error(self, error: Exception) -> FormState:
+        self.state.error = str(error)
+        return await run_in_threadpool(self.save)
 
 
-Kept = Annotated[Scratch, Depends(_scratch)]
+def _storage(context: Current) -> PageFiles:
+    return PageFiles(context.service.store.files)
 
 
-async def _receive(request: Request, context: Current, scratch: Kept) -> AsyncIterator[Submission]:
+Storage = Annotated[PageFiles, Depends(_storage)]
+
+
+async def _receive(
+    request: Request, context: Current, storage: Storage
+) -> AsyncIterator[Submission]:
     most_fields = context.settings.max_columns + _MOST_OPTIONS
     with disk_errors():  # a large file is spooled to the temporary folder
         form = await request.form(max_files=1, max_fields=most_fields)
@@ -111,11 +115,11 @@ async def _receive(request: Request, context: Current, scratch: Kept) -> AsyncIt
         texts = [(name, x) for name, x in form.multi_items() if isinstance(x, str) and x]
         # A delimiter may be a blank.
         typed = {name: text.strip() or text for name, text in texts if name != "role"}
-        entries = Entries(filename=typed.pop("filename", ""), kept=typed.pop("kept", ""))
-        entries.typed, file = typed, None
+        state = FormState(filename=typed.pop("filename", ""), file_id=typed.pop("file_id", ""))
+        state.typed, file = typed, None
         if isinstance(chosen := form.get("file"), UploadFile) and chosen.filename:
-            entries.filename, entries.kept, file = chosen.filename, "", chosen.file
-        yield Submission(entries, [text for name, text in texts if name == "role"], scratch, file)
+            state.filename, state.file_id, file = chosen.filename, "", chosen.file
+        yield Submission(state, [text for name, text in texts if name == "role"], storage, file)
     finally:
         await form.close()
 

@@ -12,7 +12,7 @@ from app.errors import ConflictError, NotFoundError
 from app.usecases import inputs
 from app.web.context import Current
 from app.web.pages.fields import ROLE_NAMES
-from app.web.pages.forms import Entries, Kept
+from app.web.pages.forms import FormState, Storage
 from app.web.pages.render import page, redirect
 from app.web.parameters import After
 from gmm.data.names import fold_name
@@ -26,11 +26,11 @@ def list_jobs(request: Request, context: Current, after: After = None) -> Respon
 
 
 @router.get("/jobs/{id}")
-def show_job(request: Request, id: str, context: Current, scratch: Kept) -> Response:
+def show_job(request: Request, id: str, context: Current, storage: Storage) -> Response:
     job = context.service.jobs.get(id)
-    form = Entries(typed={"name": job.name})
+    form = FormState(typed={"name": job.name})
     with suppress(NotFoundError):  # it came by the API, or long ago
-        form = Entries.model_validate_json(scratch.read(id, "entries"))
+        form = FormState.model_validate_json(storage.read(id, "form"))
     form.error = job.error.detail if job.error else ""
     elapsed = (job.finished_at or datetime.now(UTC)) - (job.started_at or job.created_at)
     return page(
@@ -50,7 +50,7 @@ def cancel_job(request: Request, id: str, context: Current) -> Response:
     return redirect(request, f"/jobs/{id}")
 
 
-def _roles(form: Entries) -> Callable[[str], str | None]:
+def _roles(form: FormState) -> Callable[[str], str | None]:
     """Finds the option by which the form gave a column its role."""
     given = inputs.parse(item for item in form.typed.items() if item[0] in ROLE_NAMES)
     roles = {

@@ -1,10 +1,12 @@
-"""Templates as responses."""
+"""Templates and plots as responses."""
 
 import secrets
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import jinja2
+from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
@@ -20,6 +22,10 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_SVG_HEADERS = HEADERS | {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"
+}
+_one_plot_at_a_time = CapacityLimiter(1)  # Matplotlib is not thread-safe
 
 
 def moment(when: datetime) -> str:
@@ -48,6 +54,12 @@ templates.globals |= {"nonce": secrets.token_hex, "fields": fields}
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     html = templates.get_template(template).render(root=request.scope["root_path"], **values)
     return HTMLResponse(html, status, HEADERS)
+
+
+async def svg(draw: Callable[[], bytes]) -> Response:
+    """`draw` imports `plots` itself, since Matplotlib would slow every worker's start."""
+    content = await to_thread.run_sync(draw, limiter=_one_plot_at_a_time)
+    return Response(content, headers=_SVG_HEADERS, media_type="image/svg+xml")
 
 
 def redirect(request: Request, path: str) -> Response:

@@ -17,10 +17,10 @@ from app.usecases import formatting
 from app.usecases.options import ScoreOptions
 from app.usecases.scoring import Columns
 from app.web.context import Context, Current
-from app.web.pages.forms import Entries, Kept, Submission, Submitted
+from app.web.pages.forms import FormState, Storage, Submission, Submitted
 from app.web.pages.render import HEADERS, page
-from app.web.pages.results import produce
-from app.web.pages.scratch import Kind
+from app.web.pages.results import run_form
+from app.web.pages.storage import Part
 
 router = APIRouter()
 
@@ -30,7 +30,7 @@ _TOP = 3  # reasons a row, unless the form says otherwise
 _MINOR = 0.2  # of the main reason's share; a smaller one would blame an ordinary cell
 
 
-class Flagged(BaseModel):
+class FlaggedRow(BaseModel):
     row: int
     line: int | None
     id: Any
@@ -52,34 +52,34 @@ class Results(BaseModel):
     n_flagged: int
     false_alarm_rate: float
     skipped: list[tables.Skipped]
-    flagged: list[Flagged]  # the most unusual first, as many as can be explained
+    flagged: list[FlaggedRow]  # the most unusual first, as many as can be explained
 
 
 @router.get("/models/{ref}/score")
 async def show_form(request: Request, ref: str, context: Current) -> Response:
-    return page(request, "score.html", model=await context.plane.model(ref), form=Entries())
+    return page(request, "score.html", model=await context.plane.model(ref), form=FormState())
 
 
 @router.post("/models/{ref}/score")
 async def score(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    return await produce(request, context, ref, form, _score, "score.html", "/scores")
+    return await run_form(request, context, ref, form, _score, "score.html", "/scores")
 
 
 @router.get("/scores/{id}")
 def show_results(
-    request: Request, id: str, scratch: Kept, start: Annotated[int, Query(ge=0)] = 0
+    request: Request, id: str, storage: Storage, start: Annotated[int, Query(ge=0)] = 0
 ) -> Response:
-    results = Results.model_validate_json(scratch.read(id, "flagged"))
+    results = Results.model_validate_json(storage.read(id, "flagged"))
     return page(request, "scores.html", id=id, results=results, start=start, size=_PAGE_ROWS)
 
 
 @router.get("/scores/{id}/scores.csv")
-def download(id: str, scratch: Kept) -> Response:
+def download(id: str, storage: Storage) -> Response:
     attachment = {"Content-Disposition": "attachment"}
-    return Response(scratch.read(id, "scores"), headers=HEADERS | attachment, media_type=tables.CSV)
+    return Response(storage.read(id, "scores"), headers=HEADERS | attachment, media_type=tables.CSV)
 
 
-def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Kind, bytes]:
+def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Part, bytes]:
     upload = form.upload(form.options(ScoreOptions), context.plane.batch_limits)
     asked = ScoreOptions.parse(upload.options)
     batch = upload.rows(model.detector.schema, asked.on_error)
@@ -91,7 +91,7 @@ def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Kind,
         assert batch.sent
         return batch.sent(model.detector.schema.features.index(feature)).to_list()
 
-    def write(scores: Columns) -> dict[Kind, bytes]:
+    def write(scores: Columns) -> dict[Part, bytes]:
         rows = np.flatnonzero(scores["is_anomaly"])
         rows = rows[scores["p_value"][rows].argsort(kind="stable")]
         # A stale model flags every row, which must not cost the user the whole answer.
@@ -106,7 +106,7 @@ def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Kind,
         results = Results(
             name=model.name,
             version=model.version,
-            filename=form.entries.filename,
+            filename=form.state.filename,
             n_rows=len(batch.points),
             n_pooled=int(np.sum(scores.get("pooled", 0))),
             n_flagged=len(rows),
@@ -128,10 +128,10 @@ def _flagged(
     ranked: list[dict[str, Any]],
     context_columns: Sequence[str],
     sent: Callable[[str], list[Any]],
-) -> Flagged:
+) -> FlaggedRow:
     error = scores["error"][row] if "error" in scores else None
     ranked = [] if error else [x for x in ranked if x["share"] >= _MINOR * ranked[0]["share"]]
-    return Flagged(
+    return FlaggedRow(
         row=row,
         line=batch.line(row),
         id=scores["id"][row] if "id" in scores else None,

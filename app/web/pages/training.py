@@ -16,17 +16,17 @@ from app.usecases.job_requests import JobRequest, TrainOptions
 from app.usecases.resources import Job
 from app.web import problems
 from app.web.context import Current
-from app.web.pages.forms import MISTAKES, Entries, Submission, Submitted
+from app.web.pages.forms import EXPECTED_ERRORS, FormState, Submission, Submitted
 from app.web.pages.render import page, redirect
 
 router = APIRouter()
 
-_PATIENCE = 3  # seconds that a job may take to lead straight to its model
+_WAIT_SECONDS = 3  # a job that goes live within this time leads straight to its model
 
 
 @router.get("/train")
 def show_form(request: Request) -> Response:
-    return page(request, "train.html", form=Entries())
+    return page(request, "train.html", form=FormState())
 
 
 @router.post("/train")
@@ -34,47 +34,45 @@ async def train(request: Request, form: Submitted, context: Current) -> Response
     jobs = context.service.jobs
     try:
         job = await run_in_threadpool(_submit, form, jobs)
-    except MISTAKES as error:
-        entries = await form.refused(error)
-        return page(request, "train.html", problems.describe(error).status, form=entries)
-    job = await jobs.wait(job.id, _PATIENCE)
+    except EXPECTED_ERRORS as error:
+        state = await form.with_error(error)
+        return page(request, "train.html", problems.describe(error).status, form=state)
+    job = await jobs.wait(job.id, _WAIT_SECONDS)
     if job.promoted:
         return redirect(request, f"/models/{job.name}")
-
-    def keep_for_the_job_s_page() -> None:
-        form.scratch.write(job.id, "entries", io.BytesIO(form.keep().model_dump_json().encode()))
-
-    await run_in_threadpool(keep_for_the_job_s_page)
+    # The job's page shows the form again, after a preview or a failure.
+    saved = (await run_in_threadpool(form.save)).model_dump_json().encode()
+    await run_in_threadpool(form.storage.write, job.id, "form", io.BytesIO(saved))
     return redirect(request, f"/jobs/{job.id}")
 
 
 def _submit(form: Submission, jobs: JobManager) -> Job:
-    typed = form.entries.typed
-    nonce, dry_run = typed.pop("nonce", ""), "dry_run" in typed and bool(typed.pop("dry_run"))
-    _type_in_roles(form)
-    file = (
-        io.BytesIO() if "source" in typed and not (form.file or form.entries.kept) else form.open()
-    )
+    typed = form.state.typed
+    nonce, dry_run = typed.pop("nonce", ""), bool(typed.pop("dry_run", ""))
+    _roles_to_options(form)
+    reads_source = "source" in typed and not (form.file or form.state.file_id)
+    file = io.BytesIO() if reads_source else form.open()
     options = form.options(TrainOptions, but=["name"]) | {"dry_run": dry_run}
-    order = JobRequest(
+    job_request = JobRequest(
         kind="train", ref=typed.get("name", ""), content_type=form.media_type, query=options
     )
-    with jobs.spool(order.name) as path:
+    with jobs.spool(job_request.name) as path:
         with path.open("wb+") as body:
             shutil.copyfileobj(file, body)
             body.seek(0)
             digest = hashlib.file_digest(body, "sha256").hexdigest()
         # A double click sends one form twice with the same content, and gets one job.
-        return jobs.submit(order, path, nonce and f"{nonce} {digest} {order.model_dump_json()}")
+        key = nonce and f"{nonce} {digest} {job_request.model_dump_json()}"
+        return jobs.submit(job_request, path, key)
 
 
-def _type_in_roles(form: Submission) -> None:
+def _roles_to_options(form: Submission) -> None:
     """Turn the roles that were chosen in a preview into the options that say the same."""
     columns: dict[str, list[str]] = {}
     for option, _, column in (role.partition("=") for role in form.roles):
         columns.setdefault(option, []).append(column)
     for option, names in columns.items():
-        form.entries.typed[option] = names[0] if option.endswith("_column") else to_text(names)
+        form.state.typed[option] = names[0] if option.endswith("_column") else to_text(names)
     for option, names in columns.items():
         if option.endswith("_column") and len(names) > 1:
             raise InvalidError(f"There is only one {option}, but {to_text(names)} were chosen.")

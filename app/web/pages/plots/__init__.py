@@ -2,54 +2,52 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from typing import cast
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from app.usecases.evaluation import EvaluationReport
-from app.web.pages.outline import Outline, PlotKind
 from app.web.pages.plots import boundary, curves, cycle, density, features, training
 from app.web.pages.plots.style import SETTINGS
+from app.web.pages.presenter import PlotKind, Presenter
 
+matplotlib.rcParams.update(SETTINGS)
 # Matplotlib only measures text. The browser draws it, with fonts of its own.
 warnings.filterwarnings("ignore", "Glyph .* missing from font", UserWarning)
 
 
-def draw(outline: Outline, kind: PlotKind, x: int | None = None, y: int | None = None) -> bytes:
-    return _svg(lambda: figure(outline, kind, x, y))
+def of_model(model: Presenter, kind: PlotKind, x: int | None = None, y: int | None = None) -> Axes:
+    axes, detector = _new_axes(), model.detector
+    match kind:
+        case "trace":
+            training.trace(axes, detector.report)
+        case "criterion":
+            training.criterion(axes, detector.report)
+        case "feature":
+            features.draw(axes, model.feature(x))
+        case "boundary":
+            boundary.draw(axes, model.pair(x, y))
+        case "cycle":
+            cycle.draw(axes, model.cycle(x), detector.options.timezone)
+        case "density":
+            density.draw(axes, detector)
+    return axes
 
 
-def draw_curves(report: EvaluationReport, kind: curves.Kind, own_rate: float) -> bytes:
-    return _svg(lambda: _figure(lambda axes: curves.draw(axes, report, kind, own_rate)))
+def of_evaluation(report: EvaluationReport, kind: curves.Kind, own_rate: float) -> Axes:
+    curves.draw(axes := _new_axes(), report, kind, own_rate)
+    return axes
 
 
-def figure(outline: Outline, kind: PlotKind, x: int | None = None, y: int | None = None) -> Figure:
-    return _figure(
-        {
-            "trace": lambda axes: training.trace(axes, outline.detector.report),
-            "criterion": lambda axes: training.criterion(axes, outline.detector.report),
-            "feature": lambda axes: features.draw(axes, outline.feature(x)),
-            "boundary": lambda axes: boundary.draw(axes, outline.pair(x, y)),
-            "cycle": lambda axes: cycle.draw(
-                axes, outline.cycle(x), outline.detector.options.timezone
-            ),
-            "density": lambda axes: density.draw(axes, outline.detector),
-        }[kind]
-    )
-
-
-def _figure(fill: Callable[[Axes], None]) -> Figure:
-    result = Figure(figsize=(5.4, 3.0), layout="constrained")
-    fill(axes := result.add_subplot())
+def to_svg(axes: Axes) -> bytes:
+    figure = cast(Figure, axes.figure)
     if axes.get_legend_handles_labels()[0]:
-        result.legend(loc="outside upper right", ncols=5)
-    return result
-
-
-def _svg(make: Callable[[], Figure]) -> bytes:
-    """Not thread-safe: Matplotlib's settings are global."""
-    with matplotlib.rc_context(SETTINGS):
-        make().savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        figure.legend(loc="outside upper right", ncols=5)
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
     return svg.getvalue()
+
+
+def _new_axes() -> Axes:
+    return Figure(figsize=(5.4, 3.0), layout="constrained").add_subplot()

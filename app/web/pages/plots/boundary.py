@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 import gmm
 from app.errors import InvalidError
 from app.usecases.formatting import percent
-from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, colour, label
+from app.web.pages.presenter import Feature
 from gmm.model import covariance
 
 _GRID, _DRAWS = 400, 50_000

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from app.usecases.formatting import number
-from app.web.pages.outline import Feature
 from app.web.pages.plots.style import ALARM, DATA, INK, MUTED, colour, label, text
+from app.web.pages.presenter import Feature
 from gmm.arrays import Floats
 
 _MOST_COMPONENTS, _MOST_LEVELS = 32, 10

@@ -7,7 +7,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from app.usecases.formatting import number
-from app.web.pages.outline import Feature
+from app.web.pages.presenter import Feature
 
 INK, MUTED, DATA, ALARM = "#1c2430", "#5d6879", "#d5dbe4", "#c8322b"
 # The stylesheet's .c0 to .c7, which mark the components in tables.

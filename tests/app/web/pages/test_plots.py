@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 import gmm
 from app.web.pages import plots
-from app.web.pages.outline import Outline
+from app.web.pages.presenter import Presenter
 from tests.support.data import faithful, two_blobs
 from tests.support.fleet import HOSTS, fleet, usual_load
 
@@ -32,12 +32,12 @@ MODELS = {
 }
 
 
-def outline_of(rows, **options):
-    return Outline(gmm.Detector.fit(rows, **options))
+def presenter_of(rows, **options):
+    return Presenter(gmm.Detector.fit(rows, **options))
 
 
-def axes_of(outline, kind, *positions):
-    return plots.figure(outline, kind, *positions).axes[0]
+def svg_of(presenter, kind, *positions):
+    return plots.to_svg(plots.of_model(presenter, kind, *positions))
 
 
 def texts(svg):
@@ -51,37 +51,35 @@ def line(axes, label):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_plot_of_an_awkward_model_is_drawn(name):
     rows, options = MODELS[name]
-    outline = outline_of(rows, **options)
-    for feature in outline.features:
-        assert any(
-            feature.name in t for t in texts(plots.draw(outline, "feature", feature.position))
-        )
-    for kind in ["trace", "criterion", "density"] + ["boundary"] * bool(outline.pair(None, None)):
-        assert texts(plots.draw(outline, kind))
+    presenter = presenter_of(rows, **options)
+    for feature in presenter.features:
+        assert any(feature.name in t for t in texts(svg_of(presenter, "feature", feature.position)))
+    for kind in ["trace", "criterion", "density"] + ["boundary"] * bool(presenter.pair(None, None)):
+        assert texts(svg_of(presenter, kind))
 
 
 def test_names_stay_text():
-    outline = outline_of(MIXED, schema=KINDS)
-    assert {"=1+1", "$y^$"} <= texts(plots.draw(outline, "feature", 0))
-    assert {"$x^$", "<b> "} <= texts(plots.draw(outline, "boundary"))
+    presenter = presenter_of(MIXED, schema=KINDS)
+    assert {"=1+1", "$y^$"} <= texts(svg_of(presenter, "feature", 0))
+    assert {"$x^$", "<b> "} <= texts(svg_of(presenter, "boundary"))
 
 
 @pytest.mark.parametrize("rows", [faithful(), AMOUNTS], ids=["plain", "transformed"])
 def test_the_boundary_of_two_features_is_where_flags_begin(rows):
-    outline = outline_of(rows)
-    edge = axes_of(outline, "boundary").collections[-1].get_paths()[0].vertices
+    presenter = presenter_of(rows)
+    edge = plots.of_model(presenter, "boundary").collections[-1].get_paths()[0].vertices
     # The p-values have kinks, so the line is judged by place: flags change within a pixel of it.
     pixel = np.ptp(edge, axis=0) / 250
     around = [edge + pixel * step for step in ([1, 0], [-1, 0], [0, 1], [0, -1])]
-    detector, both = outline.detector, np.arange(2)
+    detector, both = presenter.detector, np.arange(2)
     flags = [detector.score(detector.transforms.backward(x, both)).is_anomaly for x in around]
     assert (np.any(flags, axis=0) & ~np.all(flags, axis=0)).all()
 
 
 def test_the_boundary_in_a_plane_leaves_out_the_false_alarm_rate():
-    outline = outline_of(RNG.normal(size=(1000, 5)), n_components=1, false_alarm_rate=0.05)
-    edge = axes_of(outline, "boundary", 3, 1).collections[-1].get_paths()[0].vertices
-    mixture, both = outline.detector.mixture, [3, 1]
+    presenter = presenter_of(RNG.normal(size=(1000, 5)), n_components=1, false_alarm_rate=0.05)
+    edge = plots.of_model(presenter, "boundary", 3, 1).collections[-1].get_paths()[0].vertices
+    mixture, both = presenter.detector.mixture, [3, 1]
     centred = edge - mixture.means[0, both]
     precision = np.linalg.inv(mixture.covariances[0][np.ix_(both, both)])
     outside = np.exp(-((centred @ precision) * centred).sum(axis=1) / 2)
@@ -90,12 +88,12 @@ def test_the_boundary_in_a_plane_leaves_out_the_false_alarm_rate():
 
 def test_the_default_plane_is_the_one_that_parts_the_components():
     rows = np.column_stack([RNG.normal(size=400), BLOBS[:, 0], np.ones(400), BLOBS[:, 1]])
-    assert [feature.position for feature in outline_of(rows).pair(None, None)] == [1, 3]
+    assert [feature.position for feature in presenter_of(rows).pair(None, None)] == [1, 3]
 
 
 def test_a_numeric_feature_after_a_category_shows_its_own_density():
-    outline = outline_of(MIXED * [1, 1, 100], schema=KINDS)
-    mixture, axes = outline.detector.mixture, axes_of(outline, "feature", 2)
+    presenter = presenter_of(MIXED * [1, 1, 100], schema=KINDS)
+    mixture, axes = presenter.detector.mixture, plots.of_model(presenter, "feature", 2)
     x, density = line(axes, "mixture")
     parts = norm.pdf(x[:, None], mixture.means[:, 1], np.sqrt(mixture.variances[:, 1]))
     assert density == pytest.approx(parts @ mixture.weights)
@@ -103,8 +101,8 @@ def test_a_numeric_feature_after_a_category_shows_its_own_density():
 
 
 def test_a_transformed_feature_has_the_rows_histogram_and_their_units():
-    outline = outline_of(AMOUNTS)
-    feature, axes = outline.features[0], axes_of(outline, "feature", 0)
+    presenter = presenter_of(AMOUNTS)
+    feature, axes = presenter.features[0], plots.of_model(presenter, "feature", 0)
     assert feature.is_transformed
     heights, edges, _ = axes.patches[0].get_data()
     counts = np.histogram(AMOUNTS[:, 0], feature.backward(edges))[0]
@@ -114,7 +112,7 @@ def test_a_transformed_feature_has_the_rows_histogram_and_their_units():
 
 
 def test_a_category_shows_its_levels_shares():
-    axes = axes_of(outline_of(MIXED, schema=KINDS), "feature", 0)
+    axes = plots.of_model(presenter_of(MIXED, schema=KINDS), "feature", 0)
     share = MIXED[:, 0].mean()
     assert [bar.get_width() for bar in axes.containers[0]] == pytest.approx([1 - share, share])
     assert line(axes, "mixture")[0] == pytest.approx([1 - share, share], abs=0.02)
@@ -125,15 +123,15 @@ def test_a_cycle_is_that_of_the_chosen_entity():
         fleet(), time_column="at", entity_column="host", timezone="Europe/Paris"
     )
     for host, level in HOSTS.items():
-        hours, expected = line(axes_of(Outline(detector, host), "cycle", 0), "expected")
+        hours, expected = line(plots.of_model(Presenter(detector, host), "cycle", 0), "expected")
         assert expected == pytest.approx(usual_load(level, np.array(hours)), abs=2)
-    assert Outline(detector, "unseen").cycles == detector.cycles()
+    assert Presenter(detector, "unseen").cycles == detector.cycles()
 
 
 def test_the_flagged_log_densities_add_up_to_about_the_false_alarm_rate():
-    outline = outline_of(two_blobs(2000), false_alarm_rate=0.05)
-    everything, flagged = (bars.get_data() for bars in axes_of(outline, "density").patches)
+    presenter = presenter_of(two_blobs(2000), false_alarm_rate=0.05)
+    everything, flagged = (bars.get_data() for bars in plots.of_model(presenter, "density").patches)
     assert everything.values.sum() == pytest.approx(1)
     assert flagged.values.sum() == pytest.approx(0.05, abs=0.015)
-    counts = np.histogram(outline.detector.score(BLOBS).log_density, everything.edges)[0]
+    counts = np.histogram(presenter.detector.score(BLOBS).log_density, everything.edges)[0]
     assert everything.values.cumsum() == pytest.approx(counts.cumsum() / len(BLOBS), abs=0.08)

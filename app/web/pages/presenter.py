@@ -1,4 +1,4 @@
-"""A detector seen feature by feature, and the choice of what its page shows."""
+"""A detector feature by feature, as its page and its plots present it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,11 +93,13 @@ class Feature:
 
     def likeliest(self, component: int) -> tuple[str, float]:
         """A component's likeliest level and its probability."""
-        shares = self.detector.mixture.categories[self.position][component, :-1]
-        return self.detector.schema.levels[self.name][shares.argmax()], shares.max()
+        probabilities = self.detector.mixture.categories[self.position][component, :-1]
+        return self.detector.schema.levels[self.name][probabilities.argmax()], probabilities.max()
 
 
-class Outline:
+class Presenter:
+    """What a version's page and its plots show."""
+
     def __init__(self, detector: gmm.Detector, entity: str | None = None) -> None:
         """Cycles are those of `entity`, if the detector knows it, or else of the pool."""
         self.detector = detector
