@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-import polars as pl
+import numpy as np
 
 import gmm
 
-detector = gmm.Detector.fit(pl.read_csv(Path(__file__).with_name("faithful.csv")))
+rows = np.loadtxt(Path(__file__).with_name("faithful.csv"), delimiter=",", skiprows=1)
+detector = gmm.Detector.fit({"eruptions": rows[:, 0], "waiting": rows[:, 1]})  # or a DataFrame
 
 # Each value of the second row is common. Together they are not.
-new = pl.DataFrame({"eruptions": [3.6, 1.8], "waiting": [79, 95]})
+new = {"eruptions": [3.6, 1.8], "waiting": [79, 95]}
 scores = detector.score(new)
 for row, reasons in enumerate(detector.explain(new)):
     print(f"row {row}: p = {scores.p_value[row]:.2g}")

@@ -27,9 +27,8 @@ def uv(*arguments):
 
 
 def wheel(folder, project=""):
-    uv(
-        "build", "--python", sys.executable, "--out-dir", folder, ROOT / project
-    )  # by way of the sdist
+    """Built by way of the sdist."""
+    uv("build", "--python", sys.executable, "--out-dir", folder, ROOT / project)
     return next(folder.glob("*.whl"))
 
 
@@ -66,6 +65,8 @@ def test_the_installed_service_trains_scores_and_shows_pages(
         server.http.get(path).raise_for_status()
     listed = subprocess.check_output(["venv/bin/gmm", "list", "--url", server.url], text=True)
     assert "geyser" in listed
+    example = subprocess.check_output(["venv/bin/python", ROOT / "examples/library.py"], text=True)
+    assert "flagged: waiting is 95" in example
 
 
 @pytest.mark.parametrize("source", SOURCES)
