@@ -25,8 +25,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     os.environ["GMM_MEMORY_BYTES"] = str(settings.worker_bytes(workers))
     _allow_many_connections()
-    if workers > 1:
-        kernels.warm_up()  # compile once, for the workers to load from disk
+    kernels.warm_up()  # once for all workers, and while Ctrl-C still exits at once
     try:
         uvicorn.run(
             "app.main:app",

@@ -3,11 +3,11 @@
 import base64
 import hmac
 import re
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from ipaddress import ip_address
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 
 from app.errors import ForbiddenError, UnauthorizedError
 from app.settings import Settings
@@ -27,31 +27,20 @@ Headers = Mapping[bytes, bytes]
 
 
 class Access:
-    """Refuses a request before its body is read. Sets `request.state.full_access`."""
+    def __init__(self, settings: Settings) -> None:
+        self._full_keys = [key.get_secret_value().encode() for key in settings.api_key]
+        self._score_keys = [key.get_secret_value().encode() for key in settings.score_key]
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app = app
-        self.full_keys = [key.get_secret_value().encode() for key in settings.api_key]
-        self.score_keys = [key.get_secret_value().encode() for key in settings.score_key]
-
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        path, headers = scope["route_path"], scope["header_map"]
-        if path in HEALTH_PATHS:
-            pass
-        elif self.full_keys or self.score_keys:
-            scope["state"]["full_access"] = self._check_key(scope["method"], path, headers)
-        else:
+    def check(self, scope: Scope, headers: Headers) -> bool:
+        """Refuse a request that is not allowed, and say whether its caller has full access."""
+        if not (self._full_keys or self._score_keys):
             _check_local(scope, headers)
-            scope["state"]["full_access"] = True
-        return self.app(scope, receive, send)
-
-    def _check_key(self, method: str, path: str, headers: Headers) -> bool:
-        """Whether the caller has full access."""
-        key = _presented_key(headers.get(b"authorization", b""))
-        full_access = _is_among(key, self.full_keys)
-        if not full_access and not _is_among(key, self.score_keys):
+            return True
+        key, method = _presented_key(headers.get(b"authorization", b"")), scope["method"]
+        full_access = _is_among(key, self._full_keys)
+        if not full_access and not _is_among(key, self._score_keys):
             raise UnauthorizedError("Send a valid key as 'Authorization: Bearer <key>'.")
-        if not full_access and not _SCORE_KEY_MAY.fullmatch(f"{method} {path}"):
+        if not full_access and not _SCORE_KEY_MAY.fullmatch(f"{method} {scope['route_path']}"):
             raise ForbiddenError("This key can only score and read a model's feature list.")
         if b"origin" in headers and method not in ("GET", "HEAD"):
             _check_origin(headers)  # a browser adds a remembered Basic password to any site's form

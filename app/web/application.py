@@ -3,14 +3,13 @@
 import gc
 import multiprocessing
 import os
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi_offline import FastAPIOffline
-from starlette.types import Receive, Scope, Send
 
 from app import kernels
 from app.service import Service
@@ -18,13 +17,11 @@ from app.settings import Settings
 from app.telemetry.counters import Counters, family_folder
 from app.telemetry.metrics import Metrics
 from app.web import openapi, pages, problems
-from app.web.access import Access
 from app.web.budget import Budget
 from app.web.context import Context
 from app.web.fast_path import FastPath
+from app.web.gateway import Gateway
 from app.web.inference import infer, metadata
-from app.web.limits import Limits
-from app.web.observe import Observe
 from app.web.rest import analysis, evaluation, health, jobs, models, scoring
 
 _DIRECT = [scoring.router, infer.router]
@@ -41,7 +38,7 @@ _ROUTERS = [
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """A request passes Observe, Access and Limits, then reaches its route."""
+    """A request passes the gateway, then reaches its route directly or through FastAPI."""
     is_one_of_several = multiprocessing.parent_process() is not None
     metrics = Metrics(Counters(family_folder() if is_one_of_several else None))
     budget = Budget(settings)
@@ -70,28 +67,8 @@ def create_app(settings: Settings) -> FastAPI:
         api.include_router(router)
     openapi.complete(api)
 
-    # Our layers go around FastAPI's own, which a score skips, and inside its tracing.
-    stack = api.build_middleware_stack()
-    routes = FastPath(stack, [route for router in _DIRECT for route in router.routes], traced)
-    http = Observe(Access(Limits(routes, settings, budget), settings), metrics)
-
-    def enter(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        if scope["type"] != "http":
-            return stack(scope, receive, send)
-        # For all layers: the headers by name, and the path without a proxy's prefix.
-        scope["header_map"] = _by_name(scope["headers"])
-        scope["route_path"] = scope["path"].removeprefix(scope["root_path"])
-        return http(scope, receive, send)
-
-    api.middleware_stack = enter
+    # Ours go around FastAPI's middleware, which a score skips, and inside its tracing.
+    direct = [route for router in _DIRECT for route in router.routes]
+    routes = FastPath(api.build_middleware_stack(), direct, traced)
+    api.middleware_stack = Gateway(routes, settings, budget, metrics)
     return api
-
-
-def _by_name(lines: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
-    """A header on several lines is one list, as RFC 9110 has it."""
-    headers = dict(lines)
-    if len(headers) < len(lines):
-        for name in (b"accept", b"content-encoding"):
-            if name in headers:
-                headers[name] = b",".join(value for key, value in lines if key == name)
-    return headers

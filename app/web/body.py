@@ -1,20 +1,19 @@
 """The body and options of a request, received once and read as rows or as a JSON document."""
 
-import io
 from typing import Any
 from urllib.parse import parse_qsl
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from app import tables
-from app.errors import InvalidError, TooLargeError
+from app.errors import InvalidError
 
 
 class RequestBody:
     def __init__(self, request: Request, data: bytes, limits: tables.Limits) -> None:
         self.data = data
         self.limits = limits
-        self.headers: dict[bytes, bytes] = request.scope["header_map"]
+        self.headers: dict[bytes, bytes] = request.scope["exchange"].headers
         self.query = query_of(request)
 
     def header(self, name: bytes) -> str:
@@ -42,18 +41,7 @@ class RequestBody:
 
 
 async def receive(request: Request, limits: tables.Limits) -> RequestBody:
-    """Reads ASGI messages itself: `request.body()` has no limit, and is slow for short bodies."""
-    exchange, buffer = request.scope["exchange"], io.BytesIO()
-    while True:
-        if exchange.declared > limits.max_bytes or exchange.received > limits.max_bytes:
-            raise TooLargeError(f"This route takes at most {limits.max_bytes:,} bytes.")
-        if exchange.complete:
-            return RequestBody(request, buffer.getvalue(), limits)
-        message = await exchange.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        exchange.keep_body()
-        buffer.write(message.get("body", b""))
+    return RequestBody(request, await request.scope["exchange"].body(limits.max_bytes), limits)
 
 
 def query_of(request: Request) -> dict[str, Any]:

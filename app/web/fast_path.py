@@ -40,7 +40,7 @@ class FastPath:
         self.find = lru_cache(maxsize=1024)(self._find)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        found = scope["method"] == "POST" and self.find(scope["route_path"])
+        found = scope.get("method") == "POST" and self.find(scope["route_path"])
         if not found:
             return await self.app(scope, receive, send)
         scope["route"], parameters = found

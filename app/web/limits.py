@@ -1,24 +1,27 @@
 """Bounds on what a worker takes in: the number of requests, their size and their pace."""
 
 import asyncio
+import io
+import itertools
+import re
+import secrets
 from collections.abc import Awaitable
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Send
 
 from app.errors import BadRequestError, RequestTimeoutError, TooLargeError, UnavailableError
 from app.settings import MIB, Settings
-from app.web.access import HEALTH_PATHS
 from app.web.budget import UNCOUNTED_BYTES, Budget
 
-T = TypeVar("T")
-
 MAX_HEADER_BYTES = 64 * 1024
-_PROGRESS_BYTES = 16 * 1024  # restart a body's clock, so that a trickle does not
-CROWDED_SECONDS = 2  # for which a caller may stall in a place that another is refused
+CROWDED_SECONDS = 2  # how long a caller may stall while others are being refused
+_PROGRESS_BYTES = 16 * 1024  # this much restarts a body's clock, so that a trickle does not
 _CHECK_SECONDS = 0.5
-_ANSWER_PIECE = MIB // 4  # sent at a time, so that the rest stays ours to count and to drop
+_ANSWER_PIECE = MIB // 4  # sent at a time, so that the rest can be counted, and dropped
+_CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 
 
 class HeadersTooLargeError(TooLargeError):
@@ -32,142 +35,161 @@ class LostBodyError(BadRequestError):
 
 
 class Limits:
-    """Probes pass an overloaded worker, lest it be restarted for being busy."""
+    """Keeps track of the requests in progress."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, budget: Budget) -> None:
-        self.app = app
-        self.settings = settings
+    def __init__(self, settings: Settings, budget: Budget) -> None:
         self.budget = budget
-        self.exchanges: set[Exchange] = set()
+        self.max_body_bytes = settings.max_body_bytes
+        self.ids = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
+        self._max_requests, self._body_timeout = settings.max_requests, settings.body_timeout
+        self._exchanges: set[Exchange] = set()
         self._crowded = False
         self._next_check: asyncio.TimerHandle | None = None
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        full = len(self.exchanges) >= self.settings.max_requests
-        if full and scope["route_path"] not in HEALTH_PATHS:
+    def admit(self, exchange: "Exchange", is_probe: bool) -> None:
+        """Probes pass an overloaded worker, or it would be restarted for being busy."""
+        if len(self._exchanges) >= self._max_requests and not is_probe:
             raise self.overloaded("requests")
-        headers = scope["header_map"]
-        if sum(map(len, headers.values())) > MAX_HEADER_BYTES:
+        if len(b"".join(exchange.headers.values())) > MAX_HEADER_BYTES:
             raise HeadersTooLargeError(f"The headers are larger than {MAX_HEADER_BYTES:,} bytes.")
-        exchange = scope["exchange"] = Exchange(self, headers, receive, send)
-        self.exchanges.add(exchange)
+        if exchange.declared > self.max_body_bytes:
+            raise self.too_large()
+        self._exchanges.add(exchange)
         if not self._next_check:
             self._check_later()
-        try:
-            await self.app(scope, exchange.receive, exchange.send)
-        finally:
-            self.exchanges.remove(exchange)
-            del scope["exchange"]  # which would close a cycle
-            if exchange.kept:
-                self.budget.give_body(exchange.kept)
+
+    def release(self, exchange: "Exchange") -> None:
+        self._exchanges.discard(exchange)
+        if exchange.kept:
+            self.budget.give_body(exchange.kept)
 
     def overloaded(self, what: str) -> UnavailableError:
         self._crowded = True
         return UnavailableError(f"Too many {what} are in progress. Try again shortly.")
+
+    def too_large(self) -> TooLargeError:
+        return TooLargeError(
+            f"The body is larger than {self.max_body_bytes:,} bytes "
+            "(GMM_MAX_BODY_BYTES). Send fewer rows, or train from a source."
+        )
 
     def _check_later(self) -> None:
         self._next_check = asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
 
     def _check(self) -> None:
         """One timer for all requests: one each would cost a tenth of a short score."""
-        patience = self.settings.body_timeout
-        overdue = monotonic() - (min(patience, CROWDED_SECONDS) if self._crowded else patience)
-        for exchange in self.exchanges:
-            if exchange.waiting and exchange.progress_at < overdue:
-                exchange.expire()
+        timeout = min(self._body_timeout, CROWDED_SECONDS) if self._crowded else self._body_timeout
+        for exchange in self._exchanges:
+            exchange.expire_if_stalled_since(monotonic() - timeout)
         self._crowded, self._next_check = False, None
-        if self.exchanges:
+        if self._exchanges:
             self._check_later()
 
 
 class Exchange:
-    """One request's traffic with its caller, which must keep moving."""
-
-    received = 0
-    kept = 0  # bytes of the body that the budget counts
-    complete = False
-    waiting: asyncio.Task[Any] | None = None  # for the caller
-    _expired = False
+    """One request and its response: ASGI's `receive` and `send`, with limits and deadlines."""
 
     def __init__(
-        self, limits: Limits, headers: dict[bytes, bytes], receive: Receive, send: Send
+        self, lines: list[tuple[bytes, bytes]], receive: Receive, send: Send, limits: Limits
     ) -> None:
-        self._limits, self._headers, self._receive, self._send = limits, headers, receive, send
+        self.headers = headers = dict(lines)
+        if len(headers) < len(lines):  # a header on several lines is one list (RFC 9110)
+            for name in headers.keys() & (b"accept", b"content-encoding"):
+                headers[name] = b",".join(value for key, value in lines if key == name)
+        given = headers.get(b"x-request-id")
+        self.id = given.decode() if given and _CALLERS_ID.fullmatch(given) else next(limits.ids)
+        self.status = 0  # of the response, once it has begun
         self.declared = int(headers.get(b"content-length", 0))
-        self.progress_at = 0.0
-        self._mark = 0  # the count of bytes received from which the clock restarts
-        if self.declared > limits.settings.max_body_bytes:
-            raise self._too_large()
+        self.kept = 0  # bytes of the body that the budget counts
+        self._limits, self._receive, self._send = limits, receive, send
+        self._received = self._next_progress = 0
+        self._progress_at = 0.0
+        self._complete = self._expired = False
+        self._waiting: asyncio.Task[Any] | None = None  # the task, while it waits for the caller
 
     async def receive(self) -> Message:
-        if self.complete:  # all that can come is word that the caller has left
+        if self._complete:  # all that can come is word that the caller has left
             return await self._receive()
-        if self.received >= self._mark:
-            self.progress_at, self._mark = monotonic(), self.received + _PROGRESS_BYTES
-        message = await self._in_time(self._receive())
-        self.received += len(message.get("body", b""))
-        if self.received > self._limits.settings.max_body_bytes:
-            raise self._too_large()
-        if message["type"] == "http.request" and not message.get("more_body"):
-            self.complete = True
-            if b"upgrade" in self._headers:
+        if self._received >= self._next_progress:
+            self._progress_at, self._next_progress = monotonic(), self._received + _PROGRESS_BYTES
+        self._waiting = asyncio.current_task()
+        try:
+            message = await self._receive()
+        except asyncio.CancelledError:
+            if self._timed_out():
+                raise RequestTimeoutError("The body stopped arriving.") from None
+            raise
+        finally:
+            self._waiting = None
+        if message["type"] == "http.request":
+            self._received += len(message["body"])
+            self._complete = not message.get("more_body")
+            if self._received > self._limits.max_body_bytes:
+                raise self._limits.too_large()
+            if self._complete and not self._received:
                 self._check_not_lost()
         return message
 
-    def keep_body(self) -> None:
-        """Count what has been received as staying in memory. Declaring a size reserves nothing."""
-        if self.received <= UNCOUNTED_BYTES:
-            return
-        more = self.received - self.kept
-        if not self._limits.budget.take_for_body(more, self.kept, self.declared):
-            raise self._limits.overloaded("large bodies")
-        self.kept = self.received
+    async def body(self, max_bytes: int) -> bytes:
+        """The whole body. The budget counts what has arrived: declaring a size reserves nothing."""
+        buffer = None
+        while max(self.declared, self._received) <= max_bytes:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            if self._received > UNCOUNTED_BYTES:
+                self._keep()
+            data: bytes = message["body"]
+            if buffer or not self._complete:
+                buffer = buffer or io.BytesIO()
+                buffer.write(data)
+            if self._complete and self._received <= max_bytes:
+                return buffer.getvalue() if buffer else data
+        raise TooLargeError(f"This route takes at most {max_bytes:,} bytes.")
 
     def send(self, message: Message) -> Awaitable[None]:
-        if len(message.get("body", b"")) <= _ANSWER_PIECE:
-            return self._send(message)
-        return self._send_in_pieces(message)
+        if not self.status:
+            self.status = message["status"]
+            message["headers"] = [*message["headers"], (b"x-request-id", self.id.encode())]
+        elif len(message.get("body", b"")) > _ANSWER_PIECE:
+            return self._send_in_pieces(message)
+        return self._send(message)
 
-    def expire(self) -> None:
-        if self.waiting and not self._expired:
-            self._expired = self.waiting.cancel()
+    def expire_if_stalled_since(self, moment: float) -> None:
+        if self._waiting and self._progress_at < moment and not self._expired:
+            self._expired = self._waiting.cancel()
+
+    def _timed_out(self) -> bool:
+        """Whether a cancellation came from the deadline alone. If so, it is withdrawn."""
+        expired, self._expired = self._expired, False
+        return bool(expired and self._waiting and not self._waiting.uncancel())
+
+    def _keep(self) -> None:
+        more = self._received - self.kept
+        if not self._limits.budget.take_for_body(more, self.kept, self.declared):
+            raise self._limits.overloaded("large bodies")
+        self.kept = self._received
 
     async def _send_in_pieces(self, message: Message) -> None:
         answer, budget = message["body"], self._limits.budget
         budget.take(len(answer), anyway=True)  # the work that made it has just given as much back
+        self._waiting = asyncio.current_task()
         try:
             for start in range(0, len(answer), _ANSWER_PIECE):
-                end, self.progress_at = start + _ANSWER_PIECE, monotonic()
+                end, self._progress_at = start + _ANSWER_PIECE, monotonic()
                 more = end < len(answer) or message.get("more_body", False)
-                await self._in_time(
-                    self._send({**message, "body": answer[start:end], "more_body": more})
-                )
+                await self._send({**message, "body": answer[start:end], "more_body": more})
                 await asyncio.sleep(0)  # a quick reader never makes `send` yield
-        except RequestTimeoutError:
-            pass  # the server closes a connection whose answer is left unfinished
+        except asyncio.CancelledError:
+            if not self._timed_out():  # else the server closes the unfinished answer's connection
+                raise
         finally:
+            self._waiting = None
             budget.give(len(answer))
 
-    async def _in_time(self, step: Awaitable[T]) -> T:
-        self.waiting = asyncio.current_task()
-        try:
-            return await step
-        except asyncio.CancelledError:
-            if self._expired and self.waiting and not self.waiting.uncancel():
-                raise RequestTimeoutError("The body stopped arriving.") from None
-            raise
-        finally:
-            self.waiting, self._expired = None, False
-
     def _check_not_lost(self) -> None:
-        if not self.received and (self.declared or b"transfer-encoding" in self._headers):
+        if b"upgrade" in self.headers and (self.declared or b"transfer-encoding" in self.headers):
             raise LostBodyError(
                 "The server dropped the body, as the request asks to upgrade the protocol. Use "
                 "HTTP/1.1 in the client, or start the service with `gmm serve`, which reads it."
             )
-
-    def _too_large(self) -> TooLargeError:
-        return TooLargeError(
-            f"The body is larger than {self._limits.settings.max_body_bytes:,} bytes "
-            "(GMM_MAX_BODY_BYTES). Send fewer rows, or train from a source."
-        )

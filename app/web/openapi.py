@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from app import errors, tables
 from app.web import problems
 from app.web.access import HEALTH_PATHS
-from app.web.rest import examples as rest_examples
+from app.web.examples import export
 
 Json = dict[str, Any]
 
@@ -88,7 +88,7 @@ def _query_parameter(name: str, schema: Mapping[str, Any]) -> Json:
 def _add_import_example(document: Json) -> None:
     """Only now, as it takes a fit."""
     body = document["paths"]["/v1/models/{name}/import"]["post"]["requestBody"]
-    body["content"][tables.JSON]["examples"] = {"export": {"value": rest_examples.export()}}
+    body["content"][tables.JSON]["examples"] = {"export": {"value": export()}}
 
 
 def _add_shared_parts(document: Json) -> None:

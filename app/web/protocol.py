@@ -30,13 +30,19 @@ class Protocol(HttpToolsProtocol):
         self._watch.cancel()
         super().connection_lost(exc)
 
+    def on_response_complete(self) -> None:
+        """Without uvicorn's keep-alive timer for each request: `_drop_if_stalled` does its job."""
+        if self.pipeline:
+            return super().on_response_complete()
+        self.server_state.total_requests += 1
+        return self._resume()
+
     def data_received(self, data: bytes) -> None:
         # The parser would keep endless headers, which no layer above it ever gets to see.
         in_headers = self.scope is not (self.cycle and self.cycle.scope)
         self._header_bytes = self._header_bytes + len(data) if in_headers else 0
         if self._header_bytes > 16 * MAX_HEADER_BYTES:
             return self.send_400_response("The headers are too large.")
-        self._unset_keepalive_if_required()
         if len(data) > _LARGE_READ and self.cycle and self.cycle.response_complete:
             # Most likely the rest of a refused body: at full speed, it would hold up all others.
             self.flow.pause_reading()
@@ -67,19 +73,19 @@ class Protocol(HttpToolsProtocol):
         return b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, b"".join(lines))
 
     def _drop_if_stalled(self) -> None:
-        """End a connection whose caller sends no whole request, or does not read its answer."""
-        unsent = self.transport.get_write_buffer_size()
-        is_working = self.cycle is not None and not self.cycle.response_complete
-        is_kept_alive = self.timeout_keep_alive_task is not None  # which has its own deadline
-        seen = self.cycle, unsent, len(self.pipeline)
-        if seen != self._last_seen or ((is_working or is_kept_alive) and not unsent):
+        """End a connection that is idle, sends no whole request, or does not read its answer."""
+        unsent, cycle = self.transport.get_write_buffer_size(), self.cycle
+        seen = cycle, unsent, len(self.pipeline)
+        if seen != self._last_seen or (cycle and not cycle.response_complete and not unsent):
             self._last_seen, self._stalled_seconds = seen, 0
         else:
             self._stalled_seconds += _WATCH_SECONDS
-        is_crowded = len(self.connections) > self._settings.max_requests
-        if self._stalled_seconds >= (
-            CROWDED_SECONDS if is_crowded else self._settings.body_timeout
-        ):
+        timeout = self._settings.body_timeout
+        if cycle and self.scope is cycle.scope and not cycle.more_body and not unsent:
+            timeout = self.timeout_keep_alive  # between two requests
+        elif len(self.connections) > self._settings.max_requests:
+            timeout = CROWDED_SECONDS
+        if self._stalled_seconds >= timeout:
             self.transport.abort()
         else:
             self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)

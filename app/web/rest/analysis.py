@@ -11,12 +11,12 @@ from app.errors import InvalidError
 from app.store.registry import LoadedModel
 from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
 from app.usecases.scoring import Columns
-from app.web import openapi
+from app.web import examples, openapi
 from app.web.body import RequestBody, receive
 from app.web.context import Current
 from app.web.fast_path import Reply
 from app.web.parameters import Ref
-from app.web.rest import examples, schemas
+from app.web.rest import schemas
 from app.web.rest.replies import reply
 from gmm.options import StrictModel
 

@@ -5,10 +5,9 @@ from starlette.requests import Request
 
 from app.usecases.evaluation import EvaluationReport, Evaluator
 from app.usecases.options import EvaluateOptions
-from app.web import openapi
+from app.web import examples, openapi
 from app.web.context import Current
 from app.web.parameters import Ref
-from app.web.rest import examples
 from app.web.rest.schemas import Rows
 
 router = APIRouter(tags=["Analysis"])

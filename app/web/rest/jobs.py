@@ -15,13 +15,12 @@ from app import tables
 from app.errors import ConflictError
 from app.usecases.job_requests import JobRequest
 from app.usecases.resources import Job, JobStatus, Page
-from app.web import openapi
+from app.web import examples, openapi
 from app.web.body import query_of
 from app.web.context import Context, Current
 from app.web.parameters import After, Limit, Name, Ref, only
 from app.web.plane import while_connected
 from app.web.problems import Problem
-from app.web.rest import examples
 from app.web.rest.schemas import TrainRequest, UpdateRequest
 
 router = APIRouter(prefix="/v1", tags=["Training"])

@@ -8,12 +8,11 @@ from starlette.requests import Request
 from app import tables
 from app.store.registry import LoadedModel
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
-from app.web import openapi
+from app.web import examples, openapi
 from app.web.body import RequestBody
 from app.web.context import Context
 from app.web.fast_path import Reply
 from app.web.parameters import Ref
-from app.web.rest import examples
 from app.web.rest.replies import reply
 from app.web.rest.schemas import ScoreRequest, Scores
 

@@ -106,7 +106,6 @@ def test_without_a_key_every_name_of_loopback_is_served(server, host):
 
 @pytest.mark.parametrize("client", [("192.0.2.7", 1), ("::ffff:192.0.2.7", 1), None])
 def test_without_a_key_a_remote_caller_cannot_claim_to_be_local(client):
-    scope = {"route_path": "/v1/models", "header_map": {b"host": b"localhost"}}
-    access = Access(None, Settings(api_key=(), score_key=()))
+    access = Access(Settings(api_key=(), score_key=()))
     with pytest.raises(ForbiddenError, match="GMM_API_KEY"):
-        access(scope | {"client": client}, None, None)
+        access.check({"client": client}, {b"host": b"localhost"})
