@@ -146,8 +146,6 @@ class JsonTable(ScannedTable):
         limits.check_shape(n, 0)
         table.keep(slice(n))
         table.flat, table.bare = not opener, opener != b"{"
-        if table.flat and np.isin(array[table.spans[:, 0, 0]], tuple(b"[{")).any():
-            return None
         if not table.bare:
             names = cls.decode(b"[%s]" % b",".join(data[a:b] for a, b in keys[:width].tolist()))
             if type(names) is not list or len({x for x in names if type(x) is str}) != width:

@@ -11,10 +11,11 @@ from numba import types
 
 from gmm.arrays import Array, Floats
 from gmm.kernels.jit import entry, floats, inner
-from gmm.kernels.text import BYTES, UNREAD, Pointer, byte, number, pointer, same
+from gmm.kernels.text import BYTES, UNREAD, Pointer, byte, inlined, number, pointer, same
 
 LF, CR, COMMA, QUOTE, OPEN_OBJECT = b'\n\r,"{'
 _SPACE, _TAB, _COLON, _BACKSLASH, _POINT, _CLOSE_OBJECT = b" \t:\\.}"
+_COUNT_BLOCK = 224  # the most whole vectors whose count fits a byte
 _NULL = tuple(b"null")
 _INT, _SPANS = types.int64, types.Array(types.uint32, 3, "C")
 
@@ -25,15 +26,23 @@ BAD_QUOTE, ENDLESS = -1, -2  # in place of N_CELLS, for a row at which scanning 
 MOST_CELLS = 2**16  # beyond the width, before a row counts as endless
 
 
+@inlined
+def _count_block(data: Pointer, start: int, size: int, wanted: int, unless_before: int) -> int:
+    found = np.uint8(0)  # the narrower the count, the wider the vectors
+    for at in range(size):
+        counts = (unless_before < 0) | (data[start + at + 1] != np.uint8(unless_before))
+        found = np.uint8(found + np.uint8(counts & (data[start + at] == np.uint8(wanted))))
+    return int(found)
+
+
 @entry(BYTES, _INT, _INT, _INT, _INT)
 def count(text: Array, start: int, end: int, wanted: int, unless_before: int) -> int:
-    """How often a byte occurs, but for where the other follows it, if that is not -1."""
-    data, anywhere = pointer(text), unless_before < 0
-    total = np.int32(start < end and data[end - 1] == wanted)
-    for at in range(start, end - 1):  # in narrow types, which vectorise well
-        counts = anywhere | (data[at + 1] != np.uint8(unless_before))
-        total = np.int32(total + (counts & (data[at] == np.uint8(wanted))))
-    return int(np.uint32(total))
+    """How often a byte occurs, but not before the other, which may be -1 for none."""
+    data, total = pointer(text), int(start < end and text[end - 1] == wanted)
+    while start + _COUNT_BLOCK < end:
+        total += _count_block(data, start, _COUNT_BLOCK, wanted, unless_before)
+        start += _COUNT_BLOCK
+    return total + _count_block(data, start, end - 1 - start, wanted, unless_before)
 
 
 def count_lines(text: Array, start: int) -> int:
@@ -152,7 +161,7 @@ def csv_rows(
     return row, min(at, end), line, blanks, ordinary and not blanks
 
 
-@inner
+@inlined
 def _past_space(data: Pointer, at: int, end: int, lines: bool) -> int:
     while at < end and data[at] <= _SPACE:
         if data[at] not in (_SPACE, _TAB) and (lines or not _ends_line(data[at])):
@@ -183,7 +192,7 @@ def _past_value(data: Pointer, at: int, end: int) -> int:
     return min(at, end)
 
 
-@inner
+@inlined
 def _json_cell(data: Pointer, at: int, end: int) -> tuple[float, int]:
     value, stop = number(data, at, end, _POINT)
     if stop > at:
@@ -227,7 +236,7 @@ def json_rows(
                     return 0, 0, at
                 at = _past_space(data, at + 1, end, lines)
             value, stop = _json_cell(data, at, end)
-            if stop == at:
+            if stop == at or (not nested and data[at] | 32 == OPEN_OBJECT):
                 return 0, 0, at
             numbers[cell, row], spans[row, cell, 0], spans[row, cell, 1] = value, at, stop
             at, cell = _past_space(data, stop, end, lines), cell + 1

@@ -1,7 +1,7 @@
-"""Loops over cells of text, each a span of one buffer. `gmm.data.cells` says what cells mean;
-these only spare it the ordinary ones.
+"""Loops over cells of text, each a span of one buffer.
 
-They pass a pointer around, since Numba counts references to an array at every call.
+They convert the ordinary cells, and leave the rest to `gmm.data.cells`, which defines what cells
+mean. They pass a pointer around, since Numba counts references to an array at every call.
 """
 
 from fractions import Fraction
@@ -18,17 +18,19 @@ from gmm.kernels.jit import F, entry, floats, inner, integers
 
 BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 Pointer = Any
-UNREAD = np.inf  # in place of a number: this cell needs a closer look
+UNREAD = np.inf  # stands for a cell that is not a plain number
 
 _MAX_EXPONENT = 270  # beyond it, the low half of a product may underflow
 _POWERS = [Fraction(10) ** q for q in range(-_MAX_EXPONENT, _MAX_EXPONENT + 1)]
 _HIGH = np.array([float(power) for power in _POWERS])
 _LOW = np.array([float(power - Fraction(float(power))) for power in _POWERS])
+_TENS = 10 ** np.arange(9)
+_ROOM = 9 * 10**18 // _TENS  # below _ROOM[n], an int64 can take n more digits
 _ZERO, _COLON, _POINT, _COMMA, _MINUS, _PLUS, _SPACE, _E, _T = b"0:.,-+ eT"
 _EVERY_BYTE = np.uint64(0x0101010101010101)
 
 
-def _inlined(function: F) -> F:
+def inlined(function: F) -> F:
     """As `inner`. A call for each number would cost a tenth of a scan."""
     return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True))
 
@@ -57,6 +59,12 @@ def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), lambda context, builder, signature, arguments: builder.fma(*arguments)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _trailing_zeros(context: Any, word: Any) -> Any:
+    never_zero = ir.IntType(1)(False)
+    return word(word), lambda context, builder, signature, words: builder.cttz(*words, never_zero)
+
+
 @inner
 def byte(data: Pointer, at: int, end: int) -> int:
     """-1 from `end` on, so that no loop can leave the buffer."""
@@ -68,63 +76,75 @@ def _is_digit(data: Pointer, at: int, end: int) -> bool:
     return bool(uint64(byte(data, at, end) - _ZERO) < uint64(10))
 
 
-@_inlined
-def _digits(data: Pointer, at: int, end: int, value: Any) -> tuple[int, Any, int]:
-    """Append digits to `value` while it has room. Also gives their end, and how many had none."""
-    while at + 8 <= end and value < uint64(10**10):
-        eight = _word(data, at) - _EVERY_BYTE * uint64(_ZERO)
-        if (eight | eight + _EVERY_BYTE * uint64(0x76)) & _EVERY_BYTE * uint64(0x80):
-            break
-        eight = eight * uint64(10) + (eight >> uint64(8)) & uint64(0x00FF00FF00FF00FF)
-        eight = eight * uint64(100) + (eight >> uint64(16)) & uint64(0x0000FFFF0000FFFF)
-        eight = eight * uint64(10_000) + (eight >> uint64(32)) & uint64(0xFFFFFFFF)
-        value, at = value * uint64(10**8) + eight, at + 8
+@inlined
+def _digits(data: Pointer, at: int, end: int, value: int) -> tuple[int, int, int]:
+    """Append the digits from `at` on to `value`. Also gives their end, and how many did not fit."""
     dropped = 0
     while _is_digit(data, at, end):
-        if value < uint64(10**18):
-            value = value * uint64(10) + uint64(data[at] - _ZERO)
+        if value < _ROOM[1]:
+            value = value * 10 + (data[at] - _ZERO)
         else:
             dropped += 1
         at += 1
     return at, value, dropped
 
 
-@_inlined
-def _scaled(digits: Any, exponent: int, sign: float) -> float:
-    """The float nearest to digits × 10^exponent, worked out in twice a float's precision."""
+@inlined
+def _many_digits(data: Pointer, at: int, end: int, value: int) -> tuple[int, int, int]:
+    """As `_digits`, up to eight at a time, and without a branch on their number."""
+    while at + 8 <= end and _is_digit(data, at, end):
+        word = _word(data, at) - _EVERY_BYTE * uint64(_ZERO)
+        others = (word | word + _EVERY_BYTE * uint64(0x76)) & _EVERY_BYTE * uint64(0x80)
+        count = _trailing_zeros(others) >> uint64(3)
+        if value >= _ROOM[count]:
+            break
+        word <<= uint64(64) - uint64(8) * count
+        # Join neighbours: digits to pairs, to fours, to all eight.
+        word = word * uint64(10 << 8 | 1) >> uint64(8) & uint64(0x00FF00FF00FF00FF)
+        word = word * uint64(100 << 16 | 1) >> uint64(16) & uint64(0x0000FFFF0000FFFF)
+        word = word * uint64(10_000 << 32 | 1) >> uint64(32)
+        value, at = value * _TENS[count] + int64(word), at + int64(count)
+    return _digits(data, at, end, value)
+
+
+@inlined
+def _scaled(digits: int, exponent: int, sign: float) -> float:
+    """The float nearest to digits × 10^exponent, worked out in twice a float's precision.
+
+    `UNREAD` if that lies so near the middle of two floats that the error could decide.
+    """
     if abs(exponent) > _MAX_EXPONENT:
         return UNREAD
     high = float(digits)
-    low = float(np.int64(digits - uint64(high)))
-    at = uint64(exponent + _MAX_EXPONENT)
+    low, at = float(digits - int(high)), uint64(exponent + _MAX_EXPONENT)
     product = high * _HIGH[at]
-    rest = _fma(high, _HIGH[at], -product) + (high * _LOW[at] + low * _HIGH[at])
-    doubt = product * (2e-18 if high >= 1e18 else 1e-28)  # further digits may have been dropped
-    value: float = product + (rest + doubt)
-    return sign * value if value == product + (rest - doubt) else UNREAD
+    rest = _fma(low, _HIGH[at], _fma(high, _LOW[at], _fma(high, _HIGH[at], -product)))
+    error = product * (2e-18 if digits >= _ROOM[1] else 1e-28)  # digits may have been dropped
+    value: float = product + (rest + error)
+    return sign * value if value == product + (rest - error) else UNREAD
 
 
-@_inlined
+@inlined
 def number(data: Pointer, start: int, end: int, mark: int) -> tuple[float, int]:
     """The number in JSON's syntax that begins at `start`, and where it ends."""
     negative = byte(data, start, end) == _MINUS
     first = start + negative
-    at, digits, exponent = _digits(data, first, end, uint64(0))
+    at, digits, exponent = _digits(data, first, end, 0)
     if at == first or (at > first + 1 and data[first] == _ZERO):
         return UNREAD, start
     if byte(data, at, end) == mark:
         first = at + 1
-        at, digits, dropped = _digits(data, first, end, digits)
+        at, digits, dropped = _many_digits(data, first, end, digits)
         if at == first:
             return UNREAD, start
         exponent -= at - first - dropped
     if byte(data, at, end) | 32 == _E:
         sign = byte(data, at + 1, end)
         first = at + 1 + (sign in (_MINUS, _PLUS))
-        at, power, _ = _digits(data, first, end, uint64(0))
+        at, power, _ = _digits(data, first, end, 0)
         if not 0 < at - first < 5:
             return UNREAD, start
-        exponent += -int64(power) if sign == _MINUS else int64(power)
+        exponent += -power if sign == _MINUS else power
     return _scaled(digits, exponent, 1.0 - 2.0 * negative), at
 
 
