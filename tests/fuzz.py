@@ -28,7 +28,7 @@ from app import costs, tables
 from app.errors import ServiceError, TooLargeError
 from app.store.documents import ModelDocument, Origin
 from app.tables import documents
-from app.tables.delimited import CsvTable
+from app.tables.csv_table import CsvTable
 from app.tables.dialect import Dialect
 from app.web.inference import tensors
 from app.web.inference.schemas import InferRequest

@@ -12,7 +12,7 @@ from typing import IO, Any, TypeVar, cast
 
 from app.sources.files import Entry
 from app.tables import media, parquet, text
-from app.tables.delimited import CsvTable
+from app.tables.csv_table import CsvTable
 from app.tables.dialect import SAMPLE_BYTES, Dialect, sniff
 from app.tables.options import Limits, TableOptions
 from app.tables.table import Skipped, Table

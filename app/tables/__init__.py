@@ -14,7 +14,6 @@ from app.tables.media import (
     RESULT_TYPES,
     XLSX,
     decompress,
-    media_type_of,
     negotiate,
 )
 from app.tables.options import Limits, TableOptions, query_options, without_nulls
@@ -58,7 +57,6 @@ __all__ = [
     "decompress",
     "from_tensors",
     "loads",
-    "media_type_of",
     "negotiate",
     "query_options",
     "read",

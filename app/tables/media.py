@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterator
 from email.message import Message
 from functools import cache, lru_cache, partial
-from pathlib import PurePath
 from typing import Any
 
 from app.costs import IMPORT_SECONDS, spend
@@ -38,21 +37,6 @@ _SYNONYMS = {
     "application/x-jsonlines": JSON_LINES,
     "application/x-parquet": PARQUET,
 }
-_FILE_TYPES = {
-    ".json": JSON,
-    ".jsonl": JSON_LINES,
-    ".ndjson": JSON_LINES,
-    ".parquet": PARQUET,
-    ".pq": PARQUET,
-    ".npy": NPY,
-    ".xlsx": XLSX,
-    ".xlsm": XLSX,
-}
-
-
-def media_type_of(filename: str) -> str:
-    """A file's type by its extension, gzipped or not. CSV goes by many."""
-    return _FILE_TYPES.get(PurePath(filename.lower().removesuffix(".gz")).suffix, CSV)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ import orjson
 from pydantic import Field
 
 from app.errors import TooLargeError
-from gmm.data.cell_options import CellOptions
+from gmm.data.options import CellOptions
 from gmm.errors import OptionError
 
 MAX_OPTION_DEPTH = 8

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from app.costs import spend
-from app.tables import pages
+from app.tables import parquet_pages
 from app.tables.options import Limits
 from app.tables.table import Table
 from gmm.data.cells import Opaque
@@ -82,7 +82,7 @@ class ParquetTable(Table):
             return
         leaves, coded, step = [self._leaves[field.name] for field in fields], [], size
         if self._upload is not None:  # a source's files are the operator's own
-            measured = pages.measure(self._upload, leaves)
+            measured = parquet_pages.measure(self._upload, leaves)
             self._charge(sum(x.nbytes for x in measured))
             for field, x in zip(fields, measured, strict=True):
                 if x.has_dictionary and not x.prefixed_bytes and _is_text(field.type):

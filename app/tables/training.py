@@ -11,11 +11,10 @@ from app.tables.options import TableOptions
 from app.tables.preview import ColumnPreview, IgnoredColumn, Preview
 from app.tables.table import Skipped, Table
 from gmm.arrays import Floats, Integers
-from gmm.data.cell_options import CellOptions
 from gmm.data.inference import infer
 from gmm.data.levels import to_identifier
 from gmm.data.names import check_distinct, default_names, locate
-from gmm.data.options import ColumnOptions
+from gmm.data.options import CellOptions, ColumnOptions
 from gmm.data.roles import Role
 from gmm.data.rows import Partitioned, Rows
 from gmm.data.schema import Schema

@@ -11,10 +11,10 @@ import numpy as np
 from app.costs import spend
 from app.tables import media, text, workbook
 from app.tables.arrays import ArrayTable, ColumnTable, read_npy
-from app.tables.delimited import CsvTable
+from app.tables.csv_table import CsvTable
 from app.tables.dialect import sniff
-from app.tables.documents import JsonTable, Lines, ListTable, read_json, read_lines
-from app.tables.documents import loads as loads
+from app.tables.json_table import JsonTable, Lines, ListTable, read_json, read_lines
+from app.tables.json_table import loads as loads
 from app.tables.matching import Batch, OnError, match
 from app.tables.options import Limits, TableOptions, check_depth, without_nulls
 from app.tables.table import Table

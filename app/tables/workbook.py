@@ -11,7 +11,7 @@ from typing import Any
 
 from app.costs import IMPORT_SECONDS, spend
 from app.errors import ServiceError
-from app.tables.delimited import CsvTable
+from app.tables.csv_table import CsvTable
 from app.tables.dialect import sniff
 from app.tables.options import Limits, TableOptions
 from gmm.data.names import fold_name

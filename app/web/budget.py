@@ -96,7 +96,7 @@ class InlineMeter:
             raise Outgrown
 
 
-class Task(Generic[T]):
+class ThreadWork(Generic[T]):
     """Work in a thread. It stops at its next step once `abandoned` is set."""
 
     def __init__(self, budget: Budget, work: Callable[[], T]) -> None:

@@ -14,7 +14,7 @@ from app import costs
 from app.settings import MIB, Settings
 from app.store.registry import LoadedModel, Registry
 from app.web.body import RequestBody, receive
-from app.web.budget import Budget, InlineMeter, Outgrown, Task
+from app.web.budget import Budget, InlineMeter, Outgrown, ThreadWork
 from app.web.fair_pool import FairPool
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class DataPlane:
         """
         address = request.client and request.client.host
         caller = model_name, address, request.headers.get("authorization")
-        task = Task(self._budget, work)
+        task = ThreadWork(self._budget, work)
 
         def attempt(pool: FairPool, large: bool) -> Awaitable[T]:
             return asyncio.wrap_future(pool.submit(caller, partial(task.run, large=large)))

@@ -42,6 +42,11 @@ class Body(NamedTuple):
     options: Mapping[str, Any] = {}  # for the query
 
 
+def media_type_of(filename: str) -> str:
+    """A file's type by its extension, gzipped or not. CSV has many, so it is the default."""
+    return _FILE_TYPES.get(Path(filename.lower().removesuffix(".gz")).suffix, CSV)
+
+
 def encode(rows: Rows, options: Mapping[str, Any]) -> Body:
     """`rows` in the quickest format that holds them. Without rows, the options are the body."""
     options = {name: value for name, value in options.items() if value is not None}
@@ -49,8 +54,7 @@ def encode(rows: Rows, options: Mapping[str, Any]) -> Body:
         return Body(to_json(options))
     rows, file = normalized(rows), io.BytesIO()
     if isinstance(rows, Path):
-        suffix = Path(rows.name.lower().removesuffix(".gz")).suffix
-        return Body(rows, _FILE_TYPES.get(suffix, CSV), options)
+        return Body(rows, media_type_of(rows.name), options)
     if options and ("sample_weight" in options or len(to_json(options)) > _LONGEST_QUERY):
         return Body(to_json({"points": _listed(rows), **options}))
     if hasattr(rows, "write_parquet"):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gmm.data import doubts
+from gmm.data import checks
 from gmm.data.levels import MAX_ENTITIES, MAX_LEVELS, check_spellings, choose_levels
 from gmm.data.names import locate
 from gmm.data.options import ColumnOptions
@@ -67,9 +67,9 @@ def infer(
     warnings: list[str] = []
     for name in features:
         if name not in chosen and name not in required:
-            warnings += doubts.about_role(named[name], roles[name])
+            warnings += checks.role_warnings(named[name], roles[name])
         if roles[name] == Role.NUMBER:
-            warnings += doubts.about_sentinels(name, named[name].numbers)
+            warnings += checks.sentinel_warnings(name, named[name].numbers)
     return {
         "features": [*features, *(x for x in (time, entity, label) if x is not None), *identifiers],
         "levels": levels,

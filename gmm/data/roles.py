@@ -1,6 +1,6 @@
 """What a column of a real export is: a number, a category, or nothing to learn from.
 
-Numbers are left out only on firm evidence. `gmm.data.doubts` warns of the rest.
+Numbers are left out only on firm evidence. `gmm.data.checks` warns of the rest.
 """
 
 import re

@@ -10,7 +10,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from gmm.arrays import Array, Floats, Integers
-from gmm.data import doubts, frames
+from gmm.data import checks, frames
 from gmm.data.caching import cached_property
 from gmm.data.cells import INFINITE, to_flag
 from gmm.data.inference import infer, levels_of
@@ -82,7 +82,7 @@ class Schema:
         schema = cls.unnamed((matrix := as_matrix(rows)).shape[1])
         if options is None or options.na_values:
             return replace(schema, na_values=tuple(options.na_values if options else ()))
-        warnings = map(doubts.about_sentinels, schema.features, matrix.T)
+        warnings = map(checks.sentinel_warnings, schema.features, matrix.T)
         return replace(schema, warnings=tuple(chain(*warnings)))
 
     @classmethod

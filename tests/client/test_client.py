@@ -117,9 +117,10 @@ def test_outputs_leave_the_others_out(client, geyser, rows):
     assert len(client.score("geyser", rows, outputs="explanation").explanation) == len(rows)
 
 
-def test_files_have_the_types_that_the_service_gives_them(tmp_path):
-    for name in [*FILES, "h.XLSX", "i.pq", "j.ndjson.gz", "k"]:
-        assert bodies.encode(tmp_path / name, {}).media_type == tables.media_type_of(name)
+def test_a_file_has_the_type_of_its_extension(tmp_path):
+    types = {"h.XLSX": tables.XLSX, "i.pq": tables.PARQUET, "j.ndjson.gz": tables.JSON_LINES}
+    for name, media_type in {**types, "k": tables.CSV}.items():
+        assert bodies.encode(tmp_path / name, {}).media_type == media_type
 
 
 def test_fields_of_a_newer_service_are_ignored():

@@ -55,7 +55,9 @@ class Submission:
 
     @property
     def media_type(self) -> str:
-        return tables.media_type_of(self.state.filename)
+        from gmm_client.bodies import media_type_of  # loads httpx, which scoring does without
+
+        return media_type_of(self.state.filename)
 
     def options(self, *models: type[StrictModel], but: Iterable[str] = ()) -> dict[str, Any]:
         typed = [item for item in self.state.typed.items() if item[0] not in but]

@@ -9,7 +9,7 @@ import pytest
 from app.costs import spend
 from app.errors import BusyError, TooLargeError
 from app.settings import MIB, Settings
-from app.web.budget import Budget, Outgrown, Task
+from app.web.budget import Budget, Outgrown, ThreadWork
 from app.web.fair_pool import MAX_WAITING, FairPool
 from tests.support import hostile
 from tests.support.data import two_blobs
@@ -102,7 +102,9 @@ def test_work_grows_in_place_only_while_no_other_is_large():
         return budget.free
 
     def run():
-        return budget.medium_pool.submit("", lambda: Task(budget, grow).run(large=False)).result()
+        return budget.medium_pool.submit(
+            "", lambda: ThreadWork(budget, grow).run(large=False)
+        ).result()
 
     assert run() == free - 500 * MIB
     with budget.large_pool.turns, pytest.raises(Outgrown):

@@ -20,7 +20,7 @@ _LABEL_NAME = re.compile(
 )
 
 
-def about_role(column: Column, role: str) -> Iterator[str]:
+def role_warnings(column: Column, role: str) -> Iterator[str]:
     begin, name = f"column {column.name!r} is a feature, but", words(column.name)
     if _LABEL_NAME.fullmatch(name) and _is_flag(column):
         yield f"{begin} looks like a label. If it marks known anomalies, set label_column"
@@ -39,7 +39,7 @@ def about_role(column: Column, role: str) -> Iterator[str]:
         )
 
 
-def about_sentinels(name: str, numbers: Array) -> Iterator[str]:
+def sentinel_warnings(name: str, numbers: Array) -> Iterator[str]:
     values = _thinned(numbers)
     for extreme in sorted({values.min(), values.max()}) if len(values) >= _FEWEST_ROWS else ():
         if _is_sentinel(extreme, values):
