@@ -9,22 +9,21 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from gmm.arrays import Flags, Floats, Integers
+from gmm.arrays import Floats, Integers
 from gmm.errors import OptionError
 from gmm.kernels import pointwise
 
 KNOTS = 256  # at most, in the curve that decides a complete row's flag
 FEW_KNOTS = 64  # in any other
-_NO_SHARES = np.empty((0, 0))
 
 Size = Annotated[float, Field(ge=1e-6, le=1e15)]
 
 
 @dataclass(frozen=True)
 class Curve:
-    """The p-value as a function of surprise, for rows with `n_missing` gaps.
+    """The p-value as a function of surprise, for rows with `n_missing` missing cells.
 
-    Surprise is minus a row's *level*: its log-density, or whatever else is lower for odder rows.
+    A surprise is any number that is higher for odder rows, such as minus the log-density.
     """
 
     n_missing: Annotated[int, Field(ge=0, le=10**6)]
@@ -50,11 +49,11 @@ class Curve:
         knots: int = FEW_KNOTS,
         rest: float = 0.0,
     ) -> Self:
-        """From samples of the same rows' levels; each p is the largest that one gives.
+        """From samples of the same rows' surprises; each p is the largest that one gives.
 
         A new row exceeds the i-th largest of n surprises with probability i / (n + 1).
         """
-        surprises, index = np.unique(-np.array(samples), return_inverse=True)
+        surprises, index = np.unique(np.array(samples), return_inverse=True)
         masses = [np.bincount(each, weights, len(surprises)) for each in index]
         ranks = np.cumsum(np.fliplr(masses), axis=1).max(axis=0)[::-1] * (n_units / weights.sum())
         steps = np.diff(ranks, append=0) < 0
@@ -74,23 +73,18 @@ class Curve:
         log_p = np.log(np.minimum(ranks[kept] / (n_units + 1), 1))
         return cls(n_missing, surprises[kept].tolist(), log_p.tolist(), float(scale), rest)
 
-    def p_values(self, levels: Floats) -> Floats:
-        return self.judge(levels, _NO_SHARES, 0.0)[1]
-
-    def judge(self, levels: Floats, shares: Floats, rate: float) -> tuple[Integers, Floats, Flags]:
-        """Each row's likeliest component, its p-value, and whether that is at most `rate`."""
-        n = len(levels)
-        results = np.empty(len(shares), np.int64), np.empty(n), np.empty(n, np.bool_)
-        pointwise.judge(levels, shares, self.table, rate, *results)
-        return results
+    def p_values(self, surprises: Floats) -> Floats:
+        result = np.empty(len(surprises))
+        pointwise.p_values(surprises, self.table, result)
+        return result
 
     def threshold(self, rate: float) -> float:
-        """The level at which the p-value is `rate`: the inverse of `pointwise.p_value`."""
+        """The surprise at which the p-value is `rate`: the inverse of `p_values`."""
         beyond = self.log_p[-1] - np.log(rate)
         if beyond <= 0:
-            return -float(np.interp(-np.log(rate), -np.array(self.log_p), self.surprises))
+            return float(np.interp(-np.log(rate), -np.array(self.log_p), self.surprises))
         excess = 2 * np.expm1(min(75 * np.expm1(beyond / 150), 690))
-        return -min(self.surprises[-1] + self.tail_scale * float(excess), 1e301)
+        return min(self.surprises[-1] + self.tail_scale * float(excess), 1e301)
 
     @functools.cached_property
     def table(self) -> Floats:
@@ -110,14 +104,16 @@ class Calibration:
                 "calibration curves must start with complete rows and rise from there"
             )
 
-    def p_values(self, levels: Floats, n_missing: Integers) -> Floats:
-        """Between two curves' numbers of gaps, log p is blended."""
+    def p_values(self, surprises: Floats, n_missing: Integers) -> Floats:
+        """Between two curves' numbers of missing cells, log p is blended."""
         counts = [curve.n_missing for curve in self.curves]
         position = np.interp(n_missing, counts, range(len(counts)))
-        result = np.ones(len(levels))
+        result = np.ones(len(surprises))
         for i in range(int(position.min()), int(np.ceil(position.max())) + 1):
             near = np.flatnonzero(abs(position - i) < 1)
-            result[near] *= self.curves[i].p_values(levels[near]) ** (1 - abs(position[near] - i))
+            result[near] *= self.curves[i].p_values(surprises[near]) ** (
+                1 - abs(position[near] - i)
+            )
         return result
 
     def of_joined(self) -> Self:

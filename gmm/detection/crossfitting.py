@@ -1,4 +1,4 @@
-"""Stage 4: rank each row's level among those of rows that their models had not seen."""
+"""Stage 4: rank each row's surprise among those of rows that their models had not seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,16 +57,16 @@ class Sample:
     def weighted(self, weights: Floats) -> "Sample":
         return replace(self, rows=self.rows.weighted(weights))
 
-    def curve(self, n_missing: int, levels: Sequence[Floats]) -> Curve:
-        n_units, knots = self.size(levels[0]), FEW_KNOTS if n_missing else KNOTS
+    def curve(self, n_missing: int, surprises: Sequence[Floats]) -> Curve:
+        n_units, knots = self.size(surprises[0]), FEW_KNOTS if n_missing else KNOTS
         rest = 0 if self.units.times is None else max(1 - n_units / len(self), 0)
-        return Curve.of(n_missing, levels, self.rows.frequencies, n_units, knots, rest)
+        return Curve.of(n_missing, surprises, self.rows.frequencies, n_units, knots, rest)
 
-    def size(self, levels: Floats) -> float:
-        """How many independent observations the rows are worth for the tail of their `levels`."""
-        weights, tail = self.rows.frequencies, levels < np.quantile(levels, _TAIL)
+    def size(self, surprises: Floats) -> float:
+        """How many independent observations the rows are worth in the tail of their `surprises`."""
+        weights, tail = self.rows.frequencies, surprises > np.quantile(surprises, 1 - _TAIL)
         # One incident fills the tail with one run, however independent the other rows are.
-        at_least = self.units.size(weights, levels, serial.memory) / _MOST_CLUSTERING
+        at_least = self.units.size(weights, surprises, serial.memory) / _MOST_CLUSTERING
         return max(self.units.size(weights, tail), at_least)
 
 
@@ -80,11 +80,11 @@ def view_curves(versions: Sequence[Views], sample: Sample) -> list[Curve]:
     if not versions[-1].ensembles:
         return []
     sample = sample[_with_few_gaps(sample, 0)]
-    levels = _held_out(versions, sample, sample.rows.values)
+    surprises = _held_out(versions, sample, sample.rows.values)
     weights = sample.rows.frequencies
     n_units = effective_size(sample.units.labels, weights)
-    final = versions[-1].levels(sample.given, sample.rows.values)
-    return [Curve.of(0, each, weights, n_units) for each in zip(levels, final, strict=True)]
+    final = versions[-1].evaluate(sample.given, sample.rows.values).surprises
+    return [Curve.of(0, each, weights, n_units) for each in zip(surprises, final, strict=True)]
 
 
 def calibrate(versions: Sequence[Views], sample: Sample, rng: np.random.Generator) -> Calibration:
@@ -103,13 +103,13 @@ def calibrate(versions: Sequence[Views], sample: Sample, rng: np.random.Generato
             used = np.sort(rng.choice(used, affordable(len(sample)), replace=False))
         own = sample[used]
         values = _masked(own.rows.values, n_missing, rng)
-        levels = [final.join(_held_out(versions, own, values), slack)]
+        surprises = [final.join(_held_out(versions, own, values), slack)]
         if not n_missing:
-            levels.append(final.level(own.given, values))
-        curves.append(own.curve(n_missing, levels))
+            surprises.append(final.join(final.evaluate(own.given, values).surprises))
+        curves.append(own.curve(n_missing, surprises))
         if n_missing:
             continue
-        n_units = own.size(levels[0])
+        n_units = own.size(surprises[0])
         if sample.units.times is None:
             n_units = effective_size(sample.units.labels, sample.rows.frequencies)
         else:
@@ -121,7 +121,10 @@ def calibrate(versions: Sequence[Views], sample: Sample, rng: np.random.Generato
 
 def _held_out(versions: Sequence[Views], sample: Sample, values: Floats) -> Floats:
     folds = [np.flatnonzero(sample.units.folds == f) for f in range(len(versions) - 1)]
-    parts = [x.levels(sample.given[at], values[at]) for x, at in zip(versions, folds, strict=False)]
+    parts = [
+        x.evaluate(sample.given[at], values[at]).surprises
+        for x, at in zip(versions, folds, strict=False)
+    ]
     return np.ascontiguousarray(np.hstack(parts)[:, np.argsort(np.concatenate(folds))])
 
 

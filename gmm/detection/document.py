@@ -17,7 +17,7 @@ from gmm.detection.roles import plain
 from gmm.detection.scorer import Scorer
 from gmm.detection.stored import StoredArray
 from gmm.detection.summaries import Share, Summary
-from gmm.detection.views import SHARES, Views, find_sides
+from gmm.detection.views import WEIGHTS, Views, find_sides
 from gmm.errors import GMMError
 from gmm.model.mixture import Mixture
 from gmm.options import Start
@@ -168,8 +168,8 @@ def _built(kind: type[S], stored: _Document) -> S:
         == width,
         "a burst must be a row": all(len(row) == width for row in stored.bursts),
         "the views are incomplete": (len(stored.ensembles), len(stored.curves), len(stored.limits))
-        in ((0, 0, 0), (2, len(SHARES), width))
-        and all(each.members for each in stored.ensembles),
+        in ((0, 0, 0), (2, len(WEIGHTS), width))
+        and all(len({x.blocks.ndim for x in each.members}) == 1 for each in stored.ensembles),
         "the time is incomplete": len(stored.times) == 1 if stored.span else len(stored.times) <= 1,
         "the entities are incomplete": getattr(stored.entity_rows, "shape", ()) == tuple(n_entities)
         and (stored.entity_rows is None or stored.entity_rows.size > 0)

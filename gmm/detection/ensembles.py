@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gmm import threads
 from gmm.arrays import Floats, Integers
 from gmm.data.rows import Rows
 from gmm.data.units import FOLDS
@@ -18,6 +19,8 @@ from gmm.detection.memory import Memory
 from gmm.detection.summaries import LEAST_ROWS
 from gmm.fitting.objective import Objective
 from gmm.fitting.search import starts
+from gmm.kernels import views as kernels
+from gmm.kernels.layout import Packed
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
@@ -55,7 +58,7 @@ COARSE = Recipe(
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Mixtures whose mean log-density is a view's level."""
+    """Mixtures that each judge a row by their nearest component, and are averaged."""
 
     members: Sequence[Mixture]
     blur: Floats  # the variance added in each numeric column
@@ -68,8 +71,33 @@ class Ensemble:
             for x in self.members
         ]
 
-    def level(self, values: Floats) -> Floats:
-        return np.asarray(np.mean([x.evaluate(values)[0] for x in self.counted], axis=0))
+    def score(self, values: Floats, order: Integers, out: Floats) -> None:
+        """Write each complete row's surprise to `out`. Like rows in `order` make it faster."""
+        model, starts, size = self._packed
+        if len(values) <= size:
+            kernels.score_ensemble(values, order, model, starts, out)
+            return
+
+        def work(at: slice) -> None:
+            own = order[at]
+            part = np.empty(len(own))
+            self.score(values[own], np.arange(len(own)), part)
+            out[own] = part
+
+        list(threads.map_blocks(work, len(values), size))
+
+    @functools.cached_property
+    def _packed(self) -> tuple[Packed, Integers, int]:
+        """All counted components side by side, where each member's start, and the block size."""
+        parts = [member.packed for member in self.counted]
+        model = parts[0]._replace(
+            means=np.concatenate([x.means for x in parts]),
+            whiteners=np.concatenate([x.whiteners for x in parts]),
+            offsets=np.concatenate([x.offsets for x in parts]),
+            log_levels=np.hstack([x.log_levels for x in parts]),
+        )
+        starts = np.cumsum([0, *(len(x.means) for x in parts)], dtype=np.int64)
+        return model, starts, self.members[0].block_size
 
 
 def cross_fit(

@@ -90,7 +90,7 @@ class Scorer:
         """The mixture's log-density up to which a complete row is flagged, if that decides."""
         if not self.views.by_density or self.baseline.terms:
             return None
-        return self.calibration.curves[0].threshold(self.false_alarm_rate)
+        return -self.calibration.curves[0].threshold(self.false_alarm_rate)
 
     def matrix(self, X: Any) -> Floats:
         """Callers' rows as a matrix in `schema`."""
@@ -110,26 +110,25 @@ class Scorer:
             raise OptionError(f"false_alarm_rate must lie between 0 and 1, not {rate}")
         given, views = self.matrix(X), self.views
         values, log_jacobian = self.baseline.forward(given)
-        log_density, shares, n_missing = evaluated = views.mixture.evaluate(values)
-        levels = views.level(given, values, evaluated)
-        component, p_value, flags = self.calibration.curves[0].judge(levels, shares, rate)
-        pool = self.pool_calibration
-        pooled, n_pooled = self.baseline.pooled(given) if pool else (flags, 0)
-        if n_missing or n_pooled:
-            gaps = np.isnan(values).sum(axis=1)
-            if len(at := np.flatnonzero(gaps)):
-                p_value[at] = self.calibration.p_values(levels[at], gaps[at])
+        surprises, log_density, responsibilities, component, incomplete = views.evaluate(
+            given, values
+        )
+        surprise = views.join(surprises)
+        p_value, pool = self.calibration.curves[0].p_values(surprise), self.pool_calibration
+        pooled, n_pooled = self.baseline.pooled(given) if pool else (None, 0)
+        if incomplete or n_pooled:
+            counts = np.isnan(values).sum(axis=1)
+            if len(at := np.flatnonzero(counts)):
+                p_value[at] = self.calibration.p_values(surprise[at], counts[at])
             if pool and n_pooled:
-                p_value[pooled] = pool.p_values(levels[pooled], gaps[pooled])
-            empty, weights = gaps == values.shape[1], views.mixture.weights
-            log_density[empty], shares[empty], component[empty] = 0, weights, weights.argmax()
-            p_value[empty] = self._p_empty
-            flags = p_value <= rate
+                p_value[pooled] = pool.p_values(surprise[pooled], counts[pooled])
+            empty, weights = counts == values.shape[1], views.mixture.weights
+            log_density[empty], responsibilities[empty] = 0, weights
+            component[empty], p_value[empty] = weights.argmax(), self._p_empty
         if log_jacobian is not None:
             log_density += log_jacobian
-        if pool:
-            return EntityDetections(log_density, shares, component, p_value, flags, pooled)
-        return Detections(log_density, shares, component, p_value, flags)
+        found = log_density, responsibilities, component, p_value, p_value <= rate
+        return Detections._make(found) if pooled is None else EntityDetections(*found, pooled)
 
     def explain(self, X: Any, top: int | None = None) -> list[list[explanation.Reason]]:
         """For each row of X, its `top` features (or all) by their share of the surprise."""

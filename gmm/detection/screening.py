@@ -70,10 +70,14 @@ class Remoteness:
             return Rows(cells, Schema.unnamed(len(numeric)), rows.weights)
 
         near = clipped(_CLIPS[0])
-        levels = ensembles.cross_fit(ensembles.COARSE, near, folds, scales, rng)[-1].level(
-            near.values
+        surprise, coarse = (
+            np.empty(len(rows)),
+            ensembles.cross_fit(ensembles.COARSE, near, folds, scales, rng)[-1],
         )
-        kept = levels >= np.quantile(levels, trim, weights=weights, method="inverted_cdf")
+        coarse.score(
+            np.where(np.isnan(values), centres, near.values), np.arange(len(rows)), surprise
+        )
+        kept = -surprise >= np.quantile(-surprise, trim, weights=weights, method="inverted_cdf")
         # Only ties, and too few rows for a shape, call for a blur that would hide a thin direction.
         ties = 1 - np.array([len(np.unique(x, equal_nan=False)) for x in values.T]) / len(rows)
         need = np.minimum(ties + (_CORE.n_components * len(numeric) / len(rows)) ** 2, 1)

@@ -8,10 +8,10 @@ of them is, so that a group of anomalies in training does not become normal.
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from gmm import threads
 from gmm.arrays import Flags, Floats, Integers
 from gmm.data.schema import Schema
 from gmm.detection.calibration import Curve
@@ -20,20 +20,27 @@ from gmm.detection.marginals import Marginals
 from gmm.detection.options import Direction
 from gmm.detection.summaries import is_atom
 from gmm.errors import OptionError
+from gmm.kernels import pointwise
 from gmm.kernels import views as kernels
 from gmm.model.mixture import Mixture
 
 MIXTURE, LIMITS, FINE, COARSE = range(4)
 # Each one's part of the false alarms, as in a weighted Bonferroni test. The mixture is there for
 # detail that blurring hides, which is rare but unmistakable. So is a value past a limit.
-SHARES = np.array([0.07, 0.1, 0.38, 0.55])
-_PAST_A_LIMIT = -100.0  # the level of such a row; that of any other is 0
-_HARMLESS = 1e100  # the level of a row with no cell on a side that matters
+WEIGHTS = np.array([0.07, 0.1, 0.38, 0.55])
+_PAST_A_LIMIT = 100.0  # the surprise of such a row; that of any other is 0
+_HARMLESS = -1e100  # the surprise of a row with no cell on a side that matters
 _STRAYS = 0.002  # the share of training rows that may lie past a limit
 _SIDES = {"both": 0.0, "up": 1.0, "down": -1.0}
 _NO_LIMITS = np.empty((0, 4))
 
-Evaluated = tuple[Floats, Floats, int]  # as `Mixture.evaluate` returns
+
+class Evaluation(NamedTuple):
+    surprises: Floats  # (views, n)
+    log_density: Floats  # this and the rest are the mixture's
+    responsibilities: Floats
+    component: Integers
+    incomplete: bool  # whether any cell is missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,46 +55,48 @@ class Views:
 
     @property
     def by_density(self) -> bool:
-        """Whether a complete row's level is its log-density."""
+        """Whether a complete row's surprise is minus its log-density."""
         return not self.ensembles and not self._directed
 
-    def level(self, given: Floats, values: Floats, evaluated: Evaluated | None = None) -> Floats:
-        """One number a row, lower for odder rows. `values` is what the baseline left of `given`."""
-        if evaluated and not evaluated[2] and self.by_density:
-            return evaluated[0]
-        return self.join(self.levels(given, values, evaluated))
-
-    def levels(self, given: Floats, values: Floats, evaluated: Evaluated | None = None) -> Floats:
-        """Each view's level, (views, n)."""
-        log_density, shares, n_missing = evaluated or self.mixture.evaluate(values)
-        levels = np.zeros((len(SHARES) if self.ensembles else 1, len(values)))
-        levels[MIXTURE] = log_density
+    def evaluate(self, given: Floats, values: Floats) -> Evaluation:
+        """What every view makes of the rows. `values` is what the baseline left of `given`."""
+        if incomplete := pointwise.has_missing(values):
+            log_density, responsibilities, surprise, filled = self._marginals.evaluate(values)
+        else:
+            log_density, responsibilities, _ = self.mixture.evaluate(values)
+            surprise, filled = -log_density, values
         if self._directed:
-            values = np.where(self.harmless(values, shares), np.nan, values)
-        if n_missing or self._directed:
-            gaps = np.isnan(values).sum(axis=1)
-            at, values = np.flatnonzero(gaps), values.copy()
-            levels[MIXTURE, at], values[at] = self._marginals.completed(values[at])
-            levels[FINE:] -= gaps / 2  # what a drawn cell loses to its likeliest value
-        if self.ensembles:
-            kernels.mark_outside(given, self._limits, levels[LIMITS])
-            self._add_members(values, levels)
-        if n_missing or self._directed:
-            levels[:, gaps == values.shape[1]] = _HARMLESS
-        return levels
+            values = np.where(self.harmless(values, responsibilities), np.nan, values)
+            surprise, filled = self._marginals.evaluate(values)[2:]
+        n = len(values)
+        component, order = np.empty(n, np.int64), np.empty(n, np.int64)
+        kernels.group(responsibilities, component, order)
+        found = np.zeros((len(WEIGHTS) if self.ensembles else 1, n))
+        found[MIXTURE] = surprise
+        if len(self._limits):
+            kernels.mark_outside(given, self._limits, found[LIMITS])
+        for view, ensemble in enumerate(self.ensembles, FINE):
+            ensemble.score(filled, order, found[view])
+        if incomplete or self._directed:
+            counts = np.isnan(values).sum(axis=1)
+            found[FINE:] += counts / 2  # what a drawn cell has over its likeliest value
+            found[:, counts == values.shape[1]] = _HARMLESS
+        return Evaluation(found, log_density, responsibilities, component, incomplete)
 
-    def join(self, levels: Floats, slack: float = 0.0) -> Floats:
-        """The level of the views together. `slack` is taken off each p-value."""
+    def join(self, surprises: Floats, slack: float = 0.0) -> Floats:
+        """The surprise of the views together. `slack` is taken off each p-value."""
         if not self.ensembles:
-            return np.asarray(levels[MIXTURE])
-        joined = np.empty(levels.shape[1])
-        kernels.join(levels, *self._curves, SHARES, slack, joined)
+            return np.asarray(surprises[MIXTURE])
+        joined = np.empty(surprises.shape[1])
+        kernels.join(surprises, *(self._weighted(slack) if slack else self._curves), joined)
         return joined
 
-    def harmless(self, values: Floats, shares: Floats) -> Flags:
+    def harmless(self, values: Floats, responsibilities: Floats) -> Flags:
         """The cells that leave their components' mean on a side that does not matter."""
+        if not self._directed:
+            return np.zeros(values.shape, bool)
         expected = np.zeros(values.shape)
-        expected[:, self.mixture.numeric] = shares @ self.mixture.means
+        expected[:, self.mixture.numeric] = responsibilities @ self.mixture.means
         harmless: Flags = (self.sides != 0) & (self.sides * (values - expected) <= 0)
         return harmless
 
@@ -104,18 +113,13 @@ class Views:
         broken = np.array([shares @ (cells < low), shares @ (cells > high)]) > _STRAYS
         return np.where(broken, [[-np.inf], [np.inf]], self.limits)
 
-    def _add_members(self, values: Floats, levels: Floats) -> None:
-        size = self.ensembles[0].members[0].block_size
-        if len(values) <= size:
-            kernels.add_log_densities(values, *self._members, levels)
-            return
-
-        def work(at: slice) -> Floats:
-            part = levels[:, at].copy()
-            kernels.add_log_densities(values[at], *self._members, part)
-            return part
-
-        levels[:] = np.hstack(list(threads.map_blocks(work, len(values), size)))
+    def _weighted(self, slack: float) -> tuple[Floats, Integers]:
+        """The curves as `kernels.join` takes them, each p-value divided by its view's weight."""
+        table = np.vstack([curve.table for curve in self.curves])
+        sizes = [len(curve.table) for curve in self.curves]
+        p = np.exp(table[:, 1])
+        table[:, 1] = np.log(np.maximum(p - slack, p / 2) / WEIGHTS.repeat(sizes))
+        return table, np.cumsum([0, *sizes], dtype=np.int64)
 
     @functools.cached_property
     def _directed(self) -> bool:
@@ -124,17 +128,6 @@ class Views:
     @functools.cached_property
     def _marginals(self) -> Marginals:
         return Marginals(self.mixture)
-
-    @functools.cached_property
-    def _members(self) -> tuple[Integers, Integers, Floats]:
-        shapes, numbers = [], list[Floats]()
-        for view, ensemble in enumerate(self.ensembles, FINE):
-            for member in ensemble.counted:
-                _, means, whiteners, offsets, log_levels, _ = member.packed
-                size = len(ensemble.members)
-                shapes.append((view, size, *means.shape, whiteners.shape[1], len(log_levels)))
-                numbers += [x.ravel() for x in (means, whiteners, offsets, log_levels)]
-        return self.mixture.packed.columns, np.array(shapes, np.int64), np.concatenate(numbers)
 
     @functools.cached_property
     def _limits(self) -> Floats:
@@ -148,8 +141,7 @@ class Views:
 
     @functools.cached_property
     def _curves(self) -> tuple[Floats, Integers]:
-        tables = [curve.table for curve in self.curves]
-        return np.vstack(tables), np.cumsum([0, *map(len, tables)], dtype=np.int64)
+        return self._weighted(0)
 
 
 def find_limits(given: Floats, weights: Floats, numeric: Integers, width: int) -> Floats:

@@ -9,13 +9,13 @@ from gmm.arrays import Flags, Floats, Integers
 from gmm.kernels.jit import entry, floats, inner, integers
 from gmm.kernels.layout import LIMIT
 from gmm.kernels.passes import ROWS
-from gmm.kernels.views import TABLE
 
 SLOT = 900  # seconds; clocks and office hours move in quarters of an hour
 DAY = 96  # slots
 WEEK = 7 * DAY
 PERIODS = {"day": DAY, "workweek": 2 * DAY, "week": WEEK}  # a workweek: weekdays, then weekends
 _THURSDAY = 3 * DAY  # the weekday at which the epoch began
+_TABLE = types.Array(types.int64, 2, "C")
 
 
 @inner
@@ -43,13 +43,15 @@ def is_code(cell: float, n_codes: int) -> bool:
 @entry(ROWS, floats(1), types.float64, types.bool_[::1])
 def find_pooled(rows: Floats, counts: Floats, least: float, out: Flags) -> int:
     """Mark and count the rows whose last cell is no code of an entity with enough rows."""
+    n_pooled = 0
     for row in range(len(rows)):
         code = rows[row, -1]
         out[row] = not is_code(code, len(counts)) or counts[int(code)] < least
-    return int(out.sum())
+        n_pooled += out[row]
+    return n_pooled
 
 
-@entry(ROWS, floats(1, "A"), TABLE, integers(), floats(1), floats(2), floats(1), floats(3))
+@entry(ROWS, floats(1, "A"), _TABLE, integers(), floats(1), floats(2), floats(1), floats(3))
 def standardize(
     rows: Floats,
     clock: Floats,

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from gmm.arrays import Floats, Integers
-from gmm.kernels.jit import inner
-from gmm.kernels.layout import padded
+from gmm.kernels.jit import inlined, leaf
+from gmm.kernels.layout import Packed, padded
 from gmm.kernels.simd import (
     NARROW,
     WIDE,
+    any_exceeds,
     exceeds,
     exp,
     fma,
@@ -28,45 +29,76 @@ FARTHEST = -1e300  # the lowest log-density
 NEGLIGIBLE = 1e-14  # smaller responsibilities add nothing to the moments
 
 
-def _log_joint(width: int, load: Any, zeros: Any) -> Callable[..., None]:
-    @inner
+def _of_width(width: int, load: Any, zeros: Any) -> tuple[Callable[..., Any], Callable[..., None]]:
+    @inlined
+    def descend(
+        values: Floats, t: int, k: int, means: Floats, roots: Floats, peak: Any, floor: Any
+    ) -> Any:
+        """peak - |whitener (x - mean)|² / 2 for the rows from t on, four coordinates at a time.
+
+        Given a `floor`, it stops once every row is down to that.
+        """
+        d, w, diagonal = means.shape[1], min(k, len(roots) - 1), roots.shape[1] == 1
+        distance = zeros()
+        for i in range(d % 4):  # the odd lines of the triangle are the shortest
+            z = zeros()
+            for j in range(i if diagonal else 0, i + 1):
+                z = fma(load(values, (j, t)) - means[k, j], roots[w, 0 if diagonal else i, j], z)
+            distance = fma(z, z, distance)
+        for i in range(d % 4, d, 4):
+            if diagonal:
+                z0 = (load(values, (i, t)) - means[k, i]) * roots[w, 0, i]
+                z1 = (load(values, (i + 1, t)) - means[k, i + 1]) * roots[w, 0, i + 1]
+                z2 = (load(values, (i + 2, t)) - means[k, i + 2]) * roots[w, 0, i + 2]
+                z3 = (load(values, (i + 3, t)) - means[k, i + 3]) * roots[w, 0, i + 3]
+            else:
+                z0 = z1 = z2 = z3 = zeros()
+                for j in range(i + 4):
+                    x = load(values, (j, t)) - means[k, j]
+                    z0 = fma(x, roots[w, i, j], z0)
+                    z1 = fma(x, roots[w, i + 1, j], z1)
+                    z2 = fma(x, roots[w, i + 2, j], z2)
+                    z3 = fma(x, roots[w, i + 3, j], z3)
+            distance += fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
+            if floor is not None and not any_exceeds(fma(distance, -0.5, peak), floor):
+                break
+        return fma(distance, -0.5, peak)
+
+    @leaf
     def log_joint(
         values: Floats, n: int, k: int, means: Floats, roots: Floats, offset: float, joint: Floats
     ) -> None:
-        """joint[k] = offset - |whitener (x - mean)|² / 2, four rows of the triangle at a time."""
-        d = means.shape[1]
-        w = min(k, len(roots) - 1)
+        """joint[k] = the log of component k's weight times its density."""
         for t in range(0, n, width):
-            distance = zeros()
-            if roots.shape[1] == 1:
-                for j in range(d):
-                    z = (load(values, (j, t)) - means[k, j]) * roots[w, 0, j]
-                    distance = fma(z, z, distance)
-            else:
-                for i in range(d % 4):  # the odd rows are the shortest
-                    z = zeros()
-                    for j in range(i + 1):
-                        z = fma(load(values, (j, t)) - means[k, j], roots[w, i, j], z)
-                    distance = fma(z, z, distance)
-                for i in range(d % 4, d, 4):
-                    z0 = z1 = z2 = z3 = zeros()
-                    for j in range(i + 4):
-                        x = load(values, (j, t)) - means[k, j]
-                        z0 = fma(x, roots[w, i, j], z0)
-                        z1 = fma(x, roots[w, i + 1, j], z1)
-                        z2 = fma(x, roots[w, i + 2, j], z2)
-                        z3 = fma(x, roots[w, i + 3, j], z3)
-                    distance = fma(z0, z0, fma(z1, z1, fma(z2, z2, fma(z3, z3, distance))))
-            store(joint, (k, t), larger(fma(distance, -0.5, offset), FARTHEST))
+            found = descend(values, t, k, means, roots, offset, None)
+            store(joint, (k, t), larger(found, FARTHEST))
 
-    return log_joint
+    @leaf
+    def add_best_log_joint(
+        values: Floats, n: int, own: Any, model: Packed, peaks: Floats, share: float, out: Floats
+    ) -> None:
+        """Add `share` times each row's largest log joint density among the components `own`.
+
+        The last rows' winner goes first. If the next rows are alike, the others then stop early.
+        """
+        (first, last), means, roots, winner = own, model.means, model.whiteners, own[0]
+        for t in range(0, n, width):
+            best, k = zeros() + FARTHEST, winner
+            for _ in range(last - first):
+                found = descend(values, t, k, means, roots, load(peaks, (k, t)), best)
+                winner = k if any_exceeds(found, best) else winner
+                best, k = larger(found, best), k + 1 if k + 1 < last else first
+            store(out, (0, t), fma(best, share, load(out, (0, t))))
+
+    return log_joint, add_best_log_joint
 
 
-log_joint = _log_joint(WIDE, load_wide, zeros_wide)
-log_joint_of_few = _log_joint(NARROW, load, zeros)  # the same numbers, without the idle lanes
+log_joint, add_best_log_joint = _of_width(WIDE, load_wide, zeros_wide)
+# The same numbers, without the idle lanes.
+log_joint_of_few, add_best_log_joint_of_few = _of_width(NARROW, load, zeros)
 
 
-@inner
+@leaf
 def normalize(joint: Floats, n: int) -> None:
     """Turn log joint densities into responsibilities, with the log-density in the last line."""
     n_components = len(joint) - 1
@@ -85,7 +117,7 @@ def normalize(joint: Floats, n: int) -> None:
             store(joint, (k, t), load_wide(joint, (k, t)) * scale)
 
 
-@inner
+@leaf
 def dot(joint: Floats, n: int, k: int, weights: Floats) -> float:
     result = zeros()
     for t in range(0, n, NARROW):
@@ -93,7 +125,7 @@ def dot(joint: Floats, n: int, k: int, weights: Floats) -> float:
     return float(total(result))
 
 
-@inner
+@leaf
 def weigh(joint: Floats, n: int, k: int, weights: Floats) -> int:
     """Multiply component k's responsibilities by the row weights; count the rows that matter."""
     active = zeros()
@@ -105,7 +137,7 @@ def weigh(joint: Floats, n: int, k: int, weights: Floats) -> int:
     return int(total(active))
 
 
-@inner
+@leaf
 def add_diagonal_moments(
     values: Floats, n: int, k: int, means: Floats, joint: Floats, moments: Floats
 ) -> None:
@@ -126,7 +158,7 @@ def add_diagonal_moments(
     moments[k, 1, d] += total(count)
 
 
-@inner
+@leaf
 def centre(values: Floats, n: int, k: int, means: Floats, joint: Floats, out: Floats) -> None:
     """out = √responsibility × (x - mean, 1), whose Gram matrix holds all of the moments."""
     d = means.shape[1]
@@ -137,7 +169,7 @@ def centre(values: Floats, n: int, k: int, means: Floats, joint: Floats, out: Fl
             store(out, (j, t), (load_wide(values, (j, t)) - means[k, j]) * root)
 
 
-@inner
+@leaf
 def centre_active(
     values: Floats, n: int, k: int, means: Floats, joint: Floats, out: Floats, rows: Integers
 ) -> int:
@@ -160,7 +192,7 @@ def centre_active(
     return m
 
 
-@inner
+@leaf
 def add_gram(x: Floats, n: int, k: int, moments: Floats) -> None:
     """Add the lower triangle of x xᵀ to moments[k], in 3 × 3 register tiles."""
     for i in range(0, len(x), 3):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmm.arrays import Floats, Integers
-from gmm.kernels.jit import inner
+from gmm.kernels.jit import inlined, inner, leaf
 from gmm.kernels.layout import Packed, padded
 from gmm.kernels.simd import NARROW, fma, larger, load, log, store, zeros
 
@@ -67,7 +67,7 @@ def find_gaps(values: Floats, n: int, n_cells: int, n_components: int) -> Gaps:
     return Gaps(starts, rows, columns, means, variances, np.empty((n, width)), block)
 
 
-@inner
+@leaf
 def invert(precisions: Floats, k: int, columns: Integers, first: int, m: int, c: Floats) -> None:
     """Leave C in the lower triangle of c, and log |P[m, m]| in c[m, m], by sweeping -P[m, m]."""
     diagonal = len(precisions) == 1
@@ -94,7 +94,7 @@ def invert(precisions: Floats, k: int, columns: Integers, first: int, m: int, c:
     store(c, (m, m, 0), log_determinant)
 
 
-@inner
+@inlined
 def is_sparse(m: int, d: int, precisions: Floats) -> bool:
     """Whether Σ is the cheaper way, which it is from about two thirds missing."""
     return len(precisions) > 1 and 2 * (d - m) < m
@@ -114,7 +114,7 @@ def invert_observed(covariances: Floats, k: int, missing: Integers, c: Floats) -
     return observed
 
 
-@inner
+@leaf
 def regress(covariances: Floats, k: int, i: int, observed: Integers, c: Floats) -> None:
     """After `invert_observed`, leave the missing column i's line of B in the last line of c."""
     for a in range(len(observed)):
@@ -125,7 +125,7 @@ def regress(covariances: Floats, k: int, i: int, observed: Integers, c: Floats) 
         store(c, (len(c) - 1, a, 0), slope)
 
 
-@inner
+@leaf
 def remaining(covariances: Floats, k: int, i: int, j: int, observed: Integers, c: Floats) -> Any:
     """C[i, j], after `regress` for i."""
     explained = zeros()
@@ -198,7 +198,7 @@ def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: G
                 store(variances, (first + a, k), load(c, (a, a, 0)))
 
 
-@inner
+@inlined
 def fill(values: Floats, k: int, rows: Integers, columns: Integers, means: Floats) -> None:
     """Write component k's conditional means into the gaps."""
     for cell in range(len(means)):

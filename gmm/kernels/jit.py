@@ -80,6 +80,17 @@ def inner(function: F) -> F:
     return cast(F, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
 
 
+def leaf(function: F, inline: bool = False) -> F:
+    """As `inner`, for one that allocates nothing. It counts no references, which is costly."""
+    options = _OPTIONS | {"_nrt": False, "forceinline": inline}
+    return cast(F, numba.njit(function, no_cpython_wrapper=True, **options))
+
+
+def inlined(function: F) -> F:
+    """A `leaf` so short that passing it arrays would cost more than its work."""
+    return leaf(function, inline=True)
+
+
 def entry(*signature: Any) -> Callable[[F], F]:
     """Compile a function that Python calls, on first use.
 

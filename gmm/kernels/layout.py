@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from gmm.arrays import Floats, Integers
-from gmm.kernels.jit import floats, inner, integers
+from gmm.kernels.jit import floats, inner, integers, leaf
 from gmm.kernels.simd import NARROW, WIDE
 
 TILE = 256  # rows; with a few dozen columns a tile stays in the first two caches
@@ -36,7 +36,7 @@ class Tile(NamedTuple):
     joint: Floats  # (K + 1, rows) log joint densities, later responsibilities and the log-density
 
 
-@inner
+@leaf
 def padded(size: int, multiple: int) -> int:
     return (size + multiple - 1) // multiple * multiple
 

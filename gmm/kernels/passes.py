@@ -58,8 +58,8 @@ def find_levels(rows: Floats, columns: Integers, d: int) -> Integers:
 
 
 @inner
-def expect(rows: Floats, model: Packed, tile: Tile) -> tuple[int, Gaps, Integers]:
-    """Leave the responsibilities and log-densities of at most TILE rows in `tile.joint`."""
+def log_joints(rows: Floats, model: Packed, tile: Tile) -> tuple[int, Gaps, Integers]:
+    """Leave the log joint densities of at most TILE rows in `tile.joint`."""
     n, (n_components, d) = len(rows), model.means.shape
     (values, joint), (columns, means, whiteners, offsets, log_levels, precisions) = tile, model
     missing = transpose(rows, columns, values)
@@ -83,7 +83,6 @@ def expect(rows: Floats, model: Packed, tile: Tile) -> tuple[int, Gaps, Integers
             missing += levels[t, i] < 0
             for k in range(n_components if levels[t, i] >= 0 else 0):
                 joint[k, t] += log_levels[levels[t, i], k]
-    dense.normalize(joint, n)
     return missing, gaps, levels
 
 
@@ -98,10 +97,11 @@ def score(
     missing = cell = 0
     for start in range(0, len(rows), TILE):
         part = rows[start : start + TILE]
-        found, gaps, _ = expect(part, model, tile)
+        found, gaps, _ = log_joints(part, model, tile)
         if found < 0:
             return found
         missing += found
+        dense.normalize(joint, len(part))
         for t in range(len(part)):
             log_density[start + t] = joint[n_components, t]
         for k in range(responsibilities.shape[1]):
@@ -143,10 +143,11 @@ def accumulate(
     for start in range(0, len(rows), TILE):
         part = rows[start : start + TILE]
         n = len(part)
-        found, gaps, levels = expect(part, model, tile)
+        found, gaps, levels = log_joints(part, model, tile)
         if found < 0:
             return found
         missing += found
+        dense.normalize(joint, len(part))
         for t in range(weight.shape[1]):
             weight[0, t] = t < n
         for t in range(n if len(weights) else 0):

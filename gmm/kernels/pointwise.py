@@ -2,94 +2,77 @@
 
 import math
 
-from numba import types
+import numpy as np
 
-from gmm.arrays import Flags, Floats, Integers
+from gmm.arrays import Floats, Integers
 from gmm.kernels.jit import entry, floats, inner, integers
-from gmm.kernels.layout import LIMIT
+from gmm.kernels.layout import LIMIT, TILE, scratch
+from gmm.kernels.simd import NARROW, absolute, fma, if_positive, load, log, sqrt, store
 
 
 @inner
-def p_value(surprise: float, curve: Floats) -> float:
+def log_p_values(surprises: Floats, curve: Floats, out: Floats) -> None:
     """Interpolate log p over `curve`: lines of (surprise, log p), the last being (tail scale, 0).
 
     Past the last knot p falls as a power of the excess, and in the end more slowly still, so that
     it stays above zero and keeps far rows in order.
     """
-    last, scale = len(curve) - 2, curve[-1, 0]
-    if surprise >= curve[last, 0]:
-        fall = 2 * math.log1p((surprise - curve[last, 0]) / scale / 2)
-        return math.exp(curve[last, 1] - 150 * math.log1p(fall / 150))
-    if surprise <= curve[0, 0]:
-        return math.exp(curve[0, 1])
-    low, span = 0, last
-    while span > 1:
+    last, scale, knots = len(curve) - 2, curve[-1, 0], np.zeros(len(out), np.uint64)
+    span = last
+    while span > 1:  # all rows bisect in step, so that none waits for its own comparisons
         half = span // 2
-        low += half * (curve[low + half, 0] <= surprise)
+        for row in range(len(out)):
+            middle = knots[row] + np.uint64(half)
+            knots[row] += np.uint64(half) * np.uint64(curve[middle, 0] <= surprises[row])
         span -= half
-    along = (surprise - curve[low, 0]) / (curve[low + 1, 0] - curve[low, 0])
-    return math.exp(curve[low, 1] + along * (curve[low + 1, 1] - curve[low, 1]))
+    for row in range(len(out)):
+        surprise, low = surprises[row], np.int64(knots[row])
+        if surprise >= curve[last, 0]:
+            fall = 2 * math.log1p((surprise - curve[last, 0]) / scale / 2)
+            out[row] = curve[last, 1] - 150 * math.log1p(fall / 150)
+        elif surprise <= curve[0, 0]:
+            out[row] = curve[0, 1]
+        else:
+            along = (surprise - curve[low, 0]) / (curve[low + 1, 0] - curve[low, 0])
+            out[row] = curve[low, 1] + along * (curve[low + 1, 1] - curve[low, 1])
 
 
-@entry(floats(1), floats(2), floats(2), types.float64, integers(), floats(1), types.bool_[::1])
-def judge(
-    log_density: Floats,
-    shares: Floats,
-    curve: Floats,
-    rate: float,
-    components: Integers,
-    p_values: Floats,
-    flags: Flags,
-) -> None:
-    for row in range(len(log_density)):
-        p_values[row] = p_value(-log_density[row], curve)
-        flags[row] = p_values[row] <= rate
-    for row in range(len(shares)):
-        best, top = 0, shares[row, 0]
-        for k in range(1, shares.shape[1]):
-            best += (k - best) * (shares[row, k] > top)
-            top = max(top, shares[row, k])
-        components[row] = best
+@entry(floats(1), floats(2), floats(1))
+def p_values(surprises: Floats, curve: Floats, out: Floats) -> None:
+    log_p_values(surprises, curve, out)
+    for row in range(len(out)):
+        out[row] = math.exp(out[row])
+
+
+@entry(floats(2, "A"))
+def has_missing(rows: Floats) -> bool:
+    found = False
+    for row in range(len(rows)):
+        for j in range(rows.shape[1]):
+            found |= math.isnan(rows[row, j])
+    return found
 
 
 @entry(floats(2), integers(), floats(2), floats(1))
 def stretch(rows: Floats, columns: Integers, parameters: Floats, log_jacobian: Floats) -> None:
     """In place, x becomes asinh((x - origin) / scale). NaN and infinity stay as they are."""
-    for row in range(len(rows)):
-        log_slope = 0.0
+    lines = scratch(2, len(rows))  # a column's cells, and the sums
+    for start in range(0, len(rows), TILE):
+        n = min(TILE, len(rows) - start)
+        lines[1].fill(0.0)
         for i in range(len(columns)):
-            x = rows[row, columns[i]]
-            if math.isfinite(x):
-                origin, scale = parameters[i, 0], parameters[i, 1]
-                z = (x - origin) / scale
-                z = min(max(z, -LIMIT), LIMIT)
-                root = math.sqrt(1 + z * z)
-                rows[row, columns[i]] = math.copysign(math.log(abs(z) + root), z)
-                log_slope -= math.log(root * scale)
-        log_jacobian[row] = log_slope
-
-
-@entry(floats(2), floats(2), floats(2), floats(1), floats(2))
-def quantiles(weights: Floats, means: Floats, spreads: Floats, at: Floats, out: Floats) -> None:
-    """Quantiles of many one-dimensional mixtures, at the levels whose normal scores are `at`."""
-    for i in range(len(out)):
-        for q in range(len(at)):
-            low, high, level = math.inf, -math.inf, math.erfc(-at[q] / 2**0.5)
-            for k in range(weights.shape[1]):
-                if weights[i, k] > 1e-6:
-                    own = means[i, k] + at[q] * spreads[i, k]
-                    low, high = min(low, own), max(high, own)
-            x = (low + high) / 2
-            for _ in range(60 if low < high else 0):  # Newton's method, kept inside the bracket
-                excess, slope = -level, 0.0
-                for k in range(weights.shape[1]):
-                    if weights[i, k] > 1e-6:
-                        z = (x - means[i, k]) / spreads[i, k]
-                        excess += weights[i, k] * math.erfc(-z / 2**0.5)
-                        slope += weights[i, k] * math.exp(-z * z / 2) / spreads[i, k]
-                if abs(excess) < 1e-5:
-                    break
-                low, high = (low, x) if excess > 0 else (x, high)
-                x -= excess / (slope * (2 / math.pi) ** 0.5)
-                x = x if low < x < high else (low + high) / 2
-            out[i, q] = x
+            column, origin, scale = columns[i], parameters[i, 0], parameters[i, 1]
+            for t in range(n):
+                lines[0, t] = rows[start + t, column]
+            for t in range(0, n, NARROW):
+                x = load(lines, (0, t))
+                z, finite = (x - origin) / scale, math.inf - absolute(x)
+                size = if_positive(LIMIT - absolute(z), absolute(z), LIMIT)
+                root = sqrt(fma(size, size, 1.0))
+                y, slope = log(size + root), if_positive(finite, log(root * scale), 0.0)
+                store(lines, (0, t), if_positive(finite, if_positive(z, y, 0.0 - y), x))
+                store(lines, (1, t), load(lines, (1, t)) - slope)
+            for t in range(n):
+                rows[start + t, column] = lines[0, t]
+        for t in range(n):
+            log_jacobian[start + t] = lines[1, t]

@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -83,7 +85,7 @@ def _horner(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 def _exp(builder: Any, x: Any) -> Any:
-    """e^x for x <= 0, as 2^n times a series in the remainder; 0 below -700."""
+    """e^x for x <= 700, as 2^n times a series in the remainder; 0 below -700."""
     number, bits = x.type, ir.VectorType(_I64, x.type.count)
     rounder = number(1.5 * 2**52)  # adding it leaves the nearest integer in the low bits
     shifted = _llvm(builder, "fmuladd", x, number(1 / math.log(2)), rounder)
@@ -108,17 +110,38 @@ def _log(builder: Any, x: Any) -> Any:
     return _llvm(builder, "fmuladd", n, number(math.log(2)), builder.fmul(s, series))
 
 
+def _mills_ratio(builder: Any, z: Any) -> Any:
+    """The normal tail past |z| over the density at z, to 1e-12.
+
+    Times |z| + 5 it is smooth in (|z| - 5) / (|z| + 5), so a Chebyshev interpolant converges fast.
+    """
+
+    def smooth(u: Any) -> Any:
+        size = 5 * (1 + u) / (1 - u)
+        return (size + 5) * scipy.special.erfcx(size / 2**0.5) * (math.pi / 2) ** 0.5
+
+    series = np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, 16))
+    t = builder.fdiv(z.type(1.0), builder.fadd(_llvm(builder, "fabs", z), z.type(5.0)))
+    u = _llvm(builder, "fmuladd", t, z.type(-10.0), z.type(1.0))
+    return builder.fmul(_horner(builder, u, series.tolist()), t)
+
+
 _lanewise(2, ir.IRBuilder.fadd, operator.add, operator.iadd)
 _lanewise(2, ir.IRBuilder.fsub, operator.sub)
 _lanewise(2, ir.IRBuilder.fmul, operator.mul)
 _lanewise(2, ir.IRBuilder.fdiv, operator.truediv)
 exp = _lanewise(1, _exp)
 log = _lanewise(1, _log)
+mills_ratio = _lanewise(1, _mills_ratio)
 sqrt = _lanewise(1, lambda builder, x: _llvm(builder, "sqrt", x))
+absolute = _lanewise(1, lambda builder, x: _llvm(builder, "fabs", x))
 fma = _lanewise(3, lambda builder, a, b, c: _llvm(builder, "fmuladd", a, b, c))
 larger = _lanewise(2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 exceeds = _lanewise(
     2, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type)
+)
+if_positive = _lanewise(
+    3, lambda builder, x, a, b: builder.select(builder.fcmp_ordered(">", x, x.type(0.0)), a, b)
 )
 
 
@@ -183,6 +206,16 @@ def _total(typing: Any, lanes: Lanes) -> Any:
     return types.float64(lanes), emit
 
 
+def _any_exceeds(typing: Any, a: Lanes, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = builder.fcmp_ordered(">", values[0], _spread(builder, values[1], a))
+        mask = builder.bitcast(above, ir.IntType(a.width))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(a, b), emit
+
+
 store = intrinsic(_store)
+any_exceeds = intrinsic(_any_exceeds)
 gather = intrinsic(_gather)
 total = intrinsic(_total)

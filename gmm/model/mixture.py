@@ -354,11 +354,11 @@ class Mixture:
             log_density, shares, rows, self.numeric[columns], means, variances, log_volumes
         )
 
-    def batches(self, values: Array, copies: int = 1) -> Iterator[slice]:
+    def batches(self, values: Array) -> Iterator[slice]:
         """Runs of rows small enough for their conditionals to be held at once."""
         if np.isinf(values).any():
             refuse_infinity(values, self.schema.features)
-        size = max(1, _MOST_CONDITIONALS // (self.n_components * self.n_columns * copies))
+        size = max(1, _MOST_CONDITIONALS // (self.n_components * self.n_columns))
         return threads.blocks(len(values), size)
 
     def _run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
@@ -367,7 +367,7 @@ class Mixture:
             rows = rows.astype(np.float64)
         missing = kernel(rows, self.packed, *arguments)
         if missing == passes.NEEDS_PRECISIONS:
-            missing = kernel(rows, self._packed_for_gaps, *arguments)
+            missing = kernel(rows, self.packed_with_precisions, *arguments)
         if missing == passes.INFINITE:
             refuse_infinity(rows, self.schema.features, first_row)
         return missing
@@ -440,7 +440,7 @@ class Mixture:
         return Packed(positions, self.means, self._whiteners, offsets, log_levels, _NO_CELLS)
 
     @functools.cached_property
-    def _packed_for_gaps(self) -> Packed:
+    def packed_with_precisions(self) -> Packed:
         stacked = by_lane(self.precisions, self.blocks, self.log_determinants, self.n_components)
         return self.packed._replace(precisions=stacked)
 

@@ -33,7 +33,7 @@ def curves(old: Curve, batch: Curve, share: float, knots: int = FEW_KNOTS) -> Cu
     masses = -np.diff(tail, append=0)
     some, n_units = masses > 1e-15, _effective_size(_units(old), _units(batch), share)
     rest = (1 - share) * old.rest + share * batch.rest
-    return Curve.of(old.n_missing, [-surprises[some]], masses[some], n_units, knots, rest)
+    return Curve.of(old.n_missing, [surprises[some]], masses[some], n_units, knots, rest)
 
 
 def _effective_size(old: float, batch: float, share: float) -> float:

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from gmm import Detector, Mixture
+from gmm.detection.explanation import leave_one_out
 from tests.support.data import two_blobs
 
 
@@ -67,3 +68,22 @@ def test_only_the_wild_cells_are_blamed(wild):
     expected = {reason["feature"]: reason["expected"] for reason in reasons}
     assert expected == pytest.approx({"x0": 100, "x1": 100, "x2": 100, "x3": 190}, abs=2)
     assert detector.explain([row], top=1) == [reasons[:1]]
+
+
+@pytest.mark.parametrize(("structure", "k", "d"), [("full", 5, 7), ("diag", 3, 4), ("tied", 2, 1)])
+def test_each_cell_is_judged_by_its_conditional_distribution(structure, k, d):
+    rng = np.random.default_rng(d)
+    roots = rng.normal(size=(k, d, 2 * d))
+    full = roots @ roots.mT
+    covariances = {"full": full, "diag": full.diagonal(axis1=1, axis2=2), "tied": full[0]}
+    means = rng.normal(0, 3, (k, d))
+    mixture = Mixture(rng.dirichlet(np.ones(k)), means, covariances[structure], structure)
+    rows = mixture.sample(d + 1, seed=0)[0]
+    hidden = np.array([rng.permutation(d) < m for m in range(d + 1)])
+    found = leave_one_out(mixture, rows, hidden)
+    for i, j in np.ndindex(rows.shape):
+        given = {a: rows[i, a] for a in range(d) if a != j and not hidden[i, a]}
+        own = mixture.conditional(given).marginal(f"x{j}")
+        squares = (rows[i, j] - own.means[:, 0]) ** 2 / own.variances[:, 0]
+        assert found[i, j, 0] == pytest.approx(-np.log(own.weights @ np.exp(-squares / 2)))
+        assert own.cdf(found[i, j, 1:]) == pytest.approx([0.5, 0.025, 0.975], abs=1e-4)

@@ -100,3 +100,20 @@ def test_a_row_with_nothing_observed_is_as_rare_as_in_training(n_empty, flag_by)
     assert scores.p_value[1] == pytest.approx(n_empty / 440, abs=0.001)
     assert scores.is_anomaly.tolist() == [False, not n_empty]
     assert detector.explain([[np.nan, np.nan]]) == [[]]
+
+
+@pytest.mark.parametrize(("d", "n"), [(3, 1), (6, 700), (9, 3000)])
+def test_an_ensemble_averages_its_members_nearest_components_in_any_order(d, n):
+    rng = np.random.default_rng(d)
+    cells = rng.normal(size=(3000, d)) + 5 * rng.normal(size=(4, d))[rng.integers(4, size=3000)]
+    table = pd.DataFrame(cells).add_prefix("x").assign(kind=rng.choice(list("abc"), 3000))
+    detector = Detector.fit(table)
+    rows = detector.baseline.forward(detector.matrix(table[:n]))[0]
+    for ensemble in detector.views.ensembles:
+        scores = [member.score(rows) for member in ensemble.counted]
+        peaks = [x.log_density + np.log(x.responsibilities.max(axis=1)) for x in scores]
+        found = np.empty((2, n))
+        ensemble.score(rows, np.arange(n), found[0])
+        ensemble.score(rows, rows[:, 0].argsort(), found[1])
+        np.testing.assert_allclose(found[0], -np.mean(peaks, axis=0))
+        np.testing.assert_array_equal(found[0], found[1])
