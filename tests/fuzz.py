@@ -27,7 +27,7 @@ import gmm
 from app import costs, tables
 from app.errors import ServiceError, TooLargeError
 from app.store.documents import ModelDocument, Origin
-from app.tables import documents
+from app.tables import json_table
 from app.tables.csv_table import CsvTable
 from app.tables.dialect import Dialect
 from app.web.inference import tensors
@@ -148,7 +148,7 @@ def fuzz_json(rng):
     state = rng.getstate()
     parsed = use(body, media_type, rng)
     rng.setstate(state)
-    with mock.patch.object(documents, "SHORT_BYTES", 2):
+    with mock.patch.object(json_table, "SHORT_BYTES", 2):
         scanned = use(body, media_type, rng)
     if parsed and not parsed.errors:
         assert_array_equal(scanned.points, parsed.points)
@@ -190,8 +190,8 @@ def fuzz_tensors(rng):
     else:
         binary = mutated(rng, binary)
     yield head + binary
-    with suppress(*REFUSALS, ValidationError), mock.patch.object(documents, "SHORT_BYTES", 2):
-        message = InferRequest.model_validate(tables.loads(head, arrays_under="data"))
+    with suppress(*REFUSALS, ValidationError), mock.patch.object(json_table, "SHORT_BYTES", 2):
+        message = InferRequest.model_validate(json_table.loads_with_arrays(head, "data"))
         arrays = tensors.decode(message.inputs, memoryview(binary))
         assert not np.isinf(tables.from_tensors(arrays, SCHEMA, "flag").points).any()
 

@@ -18,12 +18,12 @@ from app.tables.media import (
 )
 from app.tables.options import Limits, TableOptions, query_options, without_nulls
 from app.tables.preview import IgnoredColumn, Preview
-from app.tables.results import skipped_header, write, write_points
+from app.tables.results import skipped_header, write, write_json, write_points
 from app.tables.table import Skipped
 
 if TYPE_CHECKING:
     from app.tables.training import Training
-    from app.tables.upload import Upload, from_tensors, loads, read
+    from app.tables.upload import Upload, from_tensors, read
 else:
 
     def __getattr__(name: str) -> Any:
@@ -56,12 +56,12 @@ __all__ = [
     "Upload",
     "decompress",
     "from_tensors",
-    "loads",
     "negotiate",
     "query_options",
     "read",
     "skipped_header",
     "without_nulls",
     "write",
+    "write_json",
     "write_points",
 ]

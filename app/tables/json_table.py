@@ -20,38 +20,62 @@ from app.tables import scan
 from app.tables.options import Limits
 from app.tables.table import ScannedTable, Table, listed
 from app.tables.text import PIECE_BYTES, check_utf8
+from gmm.arrays import Floats
 from gmm.data.cells import ABSENT
 from gmm.data.table import Column
 from gmm.errors import DataError
 
 SHORT_BYTES = 8192  # below this, Python's objects cost less than setting up a scan
+_SHORT_LIST = 256  # bytes, likewise for one of the lists in a long document
 _FEWEST_KEYS = 0.01  # of those that records of this width could have
 _TOKEN = secrets.token_hex(16)  # stands for rows that were cut out
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
 _NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
 _OPENING = re.compile(rb"\s{0,99}:\s{0,99}\[")
-_ARRAY, _CLOSING = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,99}\["), re.compile(rb"\]\s{0,99}")
+_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,99}\[")
 _LINE, _FEW_BLANKS = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?"), re.compile(rb"\s{0,99}")
 _RECORDS = re.compile(rb"\s*\[\s*\{")
 _LIMITS = Limits()
 
 
-def loads(data: bytes, arrays_under: str | None = None) -> Any:
+def loads(data: bytes) -> Any:
     """Parse JSON nested at most 1,024 deep, with NaN and Infinity as Python writes them.
 
     NaN becomes null. An infinity becomes text, so that its row and column can be named later.
-    A long list of plain numbers under the key `arrays_under` comes as an array.
     """
-    if len(data) < SHORT_BYTES or arrays_under is None:
-        return _parse(data)
-    rest, found = _cut_out(data, arrays_under, _LIMITS, numeric=True)
-    arrays = {token: x.numbers[0] if x.flat else x.numbers.T for token, x in found.items()}
-    places = [document := _parse(rest)]
+    size = len(data)
+    if size < SHORT_BYTES:
+        spend(50 * size, 1e-8 * size)
+    else:  # a value takes up to 80 bytes, and a list or an object twice that again
+        array = np.frombuffer(data, np.uint8)
+        values, *nests = (scan.count(array, 0, size, code, -1) for code in b",[{")
+        nbytes = 16 * size + 80 * values + 200 * sum(nests)
+        spend(nbytes, 1e-9 * nbytes)
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return _loads_not_finite(data)
+
+
+def loads_with_arrays(data: bytes, key: str) -> Any:
+    """As `loads`, but each long list of plain numbers under `key` comes as an array."""
+    if len(data) < SHORT_BYTES:
+        return loads(data)
+    arrays, parts, done, end = dict[str, Floats](), list[bytes](), 0, 0
+    while start := _list_under(data, key, end):
+        end = _find(data, b'"', start)  # which no list of numbers holds
+        table = JsonTable.of_list(data, start, end, _LIMITS) if end - start > _SHORT_LIST else None
+        if table and table.bare and not np.count_nonzero(abs(table.numbers) >= 2**53):
+            token = f"{_TOKEN}{len(arrays)}"
+            arrays[token] = table.numbers[0] if table.flat else table.numbers.T
+            parts += data[done : start - 1], orjson.dumps(token)
+            done = table.end + 1
+    places = [document := loads(b"".join([*parts, data[done:]]))]
     while arrays and places:
         if isinstance(place := places.pop(), dict):
-            if type(token := place.get(arrays_under)) is str and token in arrays:
-                place[arrays_under] = arrays.pop(token)
+            if type(value := place.get(key)) is str and value in arrays:
+                place[key] = arrays.pop(value)
             places += place.values()
         elif isinstance(place, list):
             places += (item for item in place if isinstance(item, dict | list))
@@ -59,21 +83,18 @@ def loads(data: bytes, arrays_under: str | None = None) -> Any:
 
 
 def read_json(data: bytes, limits: Limits) -> dict[str, Any]:
-    """The body's keys, of which `points` may be a table already."""
+    """The body's keys, of which `points` may be a table already. A lone list is the points."""
     if len(data) >= SHORT_BYTES:
         check_utf8(data, len(data))
-        if opening := _ARRAY.match(data):
-            table = JsonTable.scan(data, opening.end(), len(data), limits)
-            if table and _CLOSING.fullmatch(data, table.end):
-                return {"points": table}
-            return {"points": _parse(data)}
-        rest, found = _cut_out(data, "points", limits, numeric=False)
-        with suppress(DataError):  # which tells its place only in the whole
-            if found and type(document := _parse(rest)) is dict:
-                [(token, table)] = found.items()
-                if document.get("points") == token:
-                    return document | {"points": table}
-    document = _parse(data)
+        lone = _ARRAY.match(data)
+        start = lone.end() if lone else _list_under(data, "points", 0)
+        if start and (table := JsonTable.of_list(data, start, len(data), limits)):
+            with suppress(DataError):  # only the whole document tells the error's place
+                rest = loads(data[: start - 1] + orjson.dumps(_TOKEN) + data[table.end + 1 :])
+                rest = {"points": rest} if lone else rest
+                if type(rest) is dict and rest.get("points") == _TOKEN:
+                    return rest | {"points": table}
+    document = loads(data)
     return document if type(document) is dict else {"points": document}
 
 
@@ -100,7 +121,7 @@ def read_lines(data: bytes, limits: Limits) -> Any:
             continue
         rows.lines.append(line)
         try:
-            rows.append(_parse(found[1]))
+            rows.append(loads(found[1]))
         except DataError as error:
             rows.faults[len(rows)] = str(error).replace("line 1 column", "column")
             rows.append(None)
@@ -108,7 +129,7 @@ def read_lines(data: bytes, limits: Limits) -> Any:
 
 
 class Lines(list[Any]):
-    """The values of JSON Lines."""
+    """The values of JSON Lines, with the line of each, the blank lines, and errors by row."""
 
     def __init__(self) -> None:
         self.lines: list[int] = []
@@ -119,12 +140,12 @@ class Lines(list[Any]):
 class JsonTable(ScannedTable):
     decimal: str | None = None
     flat: bool  # each row is a lone value
-    end: int
+    end: int  # the byte after the last row
 
     @staticmethod
     def decode(cell: bytes) -> Any:
         try:
-            return _parse(cell)
+            return loads(cell)
         except DataError:
             raise DataError(f"not valid JSON: {cell[:40].decode(errors='replace')!r}") from None
 
@@ -152,6 +173,12 @@ class JsonTable(ScannedTable):
                 return None
             table.names = tuple(names)
         return table if n else None
+
+    @classmethod
+    def of_list(cls, data: bytes, start: int, end: int, limits: Limits) -> "JsonTable | None":
+        """As `scan`, for the whole of a list whose items begin at `start`."""
+        table = cls.scan(data, start, end, limits)
+        return table if table and data[table.end : table.end + 1] == b"]" else None
 
 
 class ListTable(Table):
@@ -196,48 +223,26 @@ class ListTable(Table):
         return (None if row is None else row.get(key, ABSENT) for row in self.rows)
 
 
-def _cut_out(
-    data: bytes, key: str, limits: Limits, numeric: bool
-) -> tuple[bytes, dict[str, JsonTable]]:
-    """The document with a token for each list of rows under `key`, and the rows by their token."""
-    found: dict[str, JsonTable] = {}
-    name, parts, done = f'"{key}"'.encode(), list[bytes](), 0
-    at = _find(data, name, 0)
-    while at >= 0 and (match := _OPENING.match(data, at + len(name))):
-        # Only tensors come several to a document, and each is measured up to the next.
-        at = _find(data, name, match.end()) if numeric else -1
-        end = at if at >= 0 else len(data)
-        table = JsonTable.scan(data, match.end(), end, limits) if end - match.end() > 256 else None
-        if not table or data[table.end : table.end + 1] != b"]":
-            continue
-        if numeric and not (table.bare and not (abs(table.numbers) >= 2**53).any()):
-            continue
-        found[token := f"{_TOKEN}{len(found)}"] = table
-        parts += data[done : match.end() - 1], f'"{token}"'.encode()
-        done = table.end + 1
-    return b"".join([*parts, data[done:]]), found
+def _list_under(data: bytes, key: str, start: int) -> int | None:
+    """Where the items of the next list under `key` begin."""
+    name = orjson.dumps(key)
+    while (start := _find(data, name, start) + len(name)) < len(data):
+        spend(0, 2e-6)
+        if opening := _OPENING.match(data, start):
+            return opening.end()
+    return None
 
 
 def _find(data: bytes, text: bytes, start: int) -> int:
-    """As `bytes.find`, which holds the GIL, a piece at a time."""
+    """The place of `text`, or the end of `data`. `bytes.find` holds the GIL, so it gets pieces."""
     for piece in range(start, len(data), PIECE_BYTES):
         if (at := data.find(text, piece, piece + PIECE_BYTES + len(text))) >= 0:
             return at
-    return -1
+    return len(data)
 
 
-def _parse(data: bytes) -> Any:
-    size = len(data)
-    if size < SHORT_BYTES:
-        spend(50 * size, 1e-8 * size)
-    else:  # a value takes up to 80 bytes, and a list or an object twice that again
-        array = np.frombuffer(data, np.uint8)
-        values, *nests = (scan.count(array, 0, size, code, -1) for code in b",[{")
-        nbytes = 16 * size + 80 * values + 200 * sum(nests)
-        spend(nbytes, 1e-9 * nbytes)
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(data)
-    spend(60 * size, 3e-7 * size)
+def _loads_not_finite(data: bytes) -> Any:
+    spend(60 * len(data), 3e-7 * len(data))
     for pattern in (_NOT_FINITE, _NOT_FINITE_OR_HUGE):
         try:
             return orjson.loads(pattern.sub(_make_legal, data.removeprefix(BOM_UTF8)))
@@ -246,7 +251,7 @@ def _parse(data: bytes) -> Any:
         if "infinity" not in why:
             break
     remedy = "; for other text, set the option encoding" if "UTF-8" in why else ""
-    raise DataError(f"not valid JSON: {why}{remedy}")
+    raise DataError(f"not valid JSON: {why}{remedy}") from None
 
 
 def _make_legal(match: re.Match[bytes]) -> bytes:

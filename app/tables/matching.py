@@ -1,6 +1,7 @@
 """A table's columns matched to a model's, as the matrix that the model takes."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gmm.data.cells import ABSENT, to_flag
 from gmm.data.levels import to_identifier
 from gmm.data.names import default_names, locate
 from gmm.data.schema import Schema
-from gmm.data.table import Column
+from gmm.data.table import FEW_ROWS, NUMBER_TYPES, Column
 from gmm.errors import DataError, OptionError
 
 OnError = Literal["refuse", "flag"]
@@ -102,6 +103,44 @@ def match(
 
     rest = ids, weights, groups, labels, table.skipped, errors, table.lines
     return Batch(np.ascontiguousarray(points), as_sent, *rest)
+
+
+def match_plain(points: Any, schema: Schema) -> Batch | None:
+    """The fast path, for an array or a list of rows that holds just what the model takes."""
+    features, converters, width = schema.features, schema.converters, len(schema.features)
+    if schema.na_values:
+        return None
+    if type(points) is np.ndarray:
+        if converters or points.shape[1:] != (width,) or points.dtype.kind not in "fiu":
+            return None
+        spend(9 * points.size, 3e-9 * points.size)
+        matrix = points.astype(np.float64, order="C")
+        usable = len(matrix) and not np.count_nonzero(np.isinf(matrix))
+        return Batch(matrix, lambda j: Column(features[j], points[:, j])) if usable else None
+    if not isinstance(points, list) or not points or getattr(points, "blanks", None):
+        return None
+    if len(points) > FEW_ROWS:  # fewer take less than parsing them has announced
+        spend(50 * width * len(points), (1e-7 * width + 2e-6 * len(converters)) * len(points))
+    sent: list[Any] = []
+    try:
+        pick = itemgetter(*features) if type(points[0]) is dict else None
+        for row in points:
+            if pick:
+                sent += pick(row) if width > 1 else [pick(row)]
+            elif type(row) is list and len(row) == width:
+                sent += row
+            else:
+                return None
+        cells = sent.copy() if converters else sent
+        for name, convert in converters.items():
+            j = features.index(name)
+            cells[j::width] = map(convert, sent[j::width])
+    except (LookupError, TypeError, ValueError):
+        return None
+    if not NUMBER_TYPES.issuperset(map(type, cells)):
+        return None
+    matrix = np.array(cells, np.float64).reshape(-1, width)
+    return Batch(matrix, lambda j: Column(features[j], sent[j::width]))
 
 
 def _charge_objects(n_cells: int, nbytes: int) -> None:

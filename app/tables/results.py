@@ -1,10 +1,10 @@
 """Results, one entry a row, in the format that the caller accepts.
 
-orjson writes every number, in CSV too, and a block of rows at a time since it holds the GIL.
+orjson writes every number, in CSV too. It holds the GIL, so it gets a block of rows at a time.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -15,7 +15,7 @@ import orjson
 
 from app.costs import spend
 from app.tables import media
-from app.tables.arrays import write_npz
+from app.tables.npy import write_npz
 from app.tables.table import Skipped
 from gmm.arrays import Array, Floats
 from gmm.data import times
@@ -23,8 +23,9 @@ from gmm.data.cells import is_missing, to_label
 from gmm.data.schema import Schema
 from gmm.data.table import Column
 
-_Part = tuple[tuple[str, ...], Any]  # a list, an array or a matrix, and the names of its columns
 _BLOCK_CELLS = 50_000
+_TEXT_BYTES, _TEXT_SECONDS = 64, 5e-8  # of writing one number
+_BINARY_BYTES, _BINARY_SECONDS = 32, 1e-8
 _HEADER_BYTES = 3000  # proxies refuse answers with 4 kB of headers
 # What a spreadsheet would run. A plain number such as -5 is safe, and stays as it is.
 _FORMULA = re.compile(r"(?![+-]?[0-9]+(\.[0-9]+)?\Z)(\s*[=+@-]|[\t\r])")
@@ -32,26 +33,21 @@ _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def write(media_type: str, meta: Mapping[str, Any], columns: Mapping[str, Any]) -> bytes:
-    """Encode `columns`: arrays or lists, under our own names. CSV and Parquet drop `meta`."""
-    n_cells = 0
-    for values in columns.values():
-        n_cells += values.size if type(values) is np.ndarray else _weight(values)
-    binary = media_type in (media.NPZ, media.PARQUET)
-    spend((32 if binary else 64) * n_cells, (1e-8 if binary else 5e-8) * n_cells)
+    """Encode `columns`, each an array or a list. CSV and Parquet have no place for `meta`."""
+    if media_type == media.JSON:
+        return write_json({**meta, **columns}, columns.values())
     if media_type == media.NPZ:
+        n_cells = _n_cells(columns.values())
+        spend(_BINARY_BYTES * n_cells, _BINARY_SECONDS * n_cells)
         return write_npz({name: _to_array(value) for name, value in {**meta, **columns}.items()})
-    if media_type != media.JSON:
-        return _write_flat(media_type, [(_names(*item), item[1]) for item in columns.items()])
-    if n_cells <= _BLOCK_CELLS:
-        return _dumps({**meta, **columns})
-    parts: list[bytes] = []
-    for name, values in {**meta, **columns}.items():
-        parts += b",", _dumps(name), b":"
-        blocks = list(_blocks([values])) if name in columns else []
-        for rows in blocks:
-            parts += b"," if rows.start else b"[", _dumps(values[rows])[1:-1]
-        parts.append(b"]" if blocks else _dumps(values))
-    return b"".join([b"{", *parts[1:], b"}"])
+    return _write_flat(media_type, [_names(*item) for item in columns.items()], columns.values())
+
+
+def write_json(document: dict[str, Any], columns: Iterable[Any]) -> bytes:
+    """Encode `document`, whose dicts and tuples hold `columns` and little else."""
+    n_cells = _n_cells(columns)
+    spend(_TEXT_BYTES * n_cells, _TEXT_SECONDS * n_cells)
+    return _dumps(document) if n_cells <= _BLOCK_CELLS else b"".join(_json_pieces(document))
 
 
 def write_points(
@@ -82,7 +78,7 @@ def write_points(
     if media_type == media.JSON:
         rows = zip(*(x if type(x) is list else x.tolist() for x in cells), strict=True)
         return write(media_type, meta, {**columns, "points": [list(row) for row in rows]})
-    parts: list[_Part] = []
+    parts: list[tuple[tuple[str, ...], Any]] = []
     for key, values in columns.items():
         if key == "points" and schema.converters:
             parts += (((name,), x) for name, x in zip(schema.features, cells, strict=True))
@@ -91,7 +87,7 @@ def write_points(
             parts.append((tuple(name + suffix for name in schema.features), values))
         else:
             parts.append((_names(key, values), values))
-    return _write_flat(media_type, parts)
+    return _write_flat(media_type, *zip(*parts, strict=True))
 
 
 def skipped_header(skipped: Sequence[Skipped]) -> tuple[bytes, bytes]:
@@ -127,28 +123,51 @@ def _typed(level: str) -> Any:
 
 
 def _dumps(value: Any) -> bytes:
-    if isinstance(value, np.ndarray):
-        value = np.ascontiguousarray(value)
-    return orjson.dumps(value, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(value, _unsupported, orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _weight(values: Any) -> int:
-    """About how many numbers cost as much to write."""
-    if type(values) is not list:
-        return int(getattr(values, "size", 1))
-    # Text counts by its length; a row's reasons count for eight numbers each.
-    return sum(
-        8 * len(x) + 4 if type(x) is list else len(x) // 8 + 4 if type(x) is str else 4
-        for x in values
-    )
+def _unsupported(array: Array) -> Any:
+    """orjson takes only contiguous arrays of numbers."""
+    return array.tolist() if array.flags.c_contiguous else np.ascontiguousarray(array)
 
 
-def _blocks(columns: Sequence[Any]) -> Iterator[slice]:
-    if isinstance(columns[0], list | np.ndarray) and (n_rows := len(columns[0])):
-        size = max(1, _BLOCK_CELLS * n_rows // max(sum(map(_weight, columns)), 1))
-        for start in range(0, n_rows, size):
-            spend()
-            yield slice(start, start + size)
+def _json_pieces(value: Any) -> Iterator[bytes]:
+    if not (isinstance(value, dict | tuple | list | np.ndarray) and len(value)):
+        yield _dumps(value)
+    elif isinstance(value, dict):
+        for at, (key, item) in enumerate(value.items()):
+            yield (b"," if at else b"{") + _dumps(key) + b":"
+            yield from _json_pieces(item)
+        yield b"}"
+    elif isinstance(value, tuple):
+        for at, item in enumerate(value):
+            yield b"," if at else b"["
+            yield from _json_pieces(item)
+        yield b"]"
+    else:
+        for rows in _blocks(len(value), _n_cells([value])):
+            yield b"," if rows.start else b"["
+            yield _dumps(value[rows])[1:-1]
+        yield b"]"
+
+
+def _n_cells(columns: Iterable[Any]) -> int:
+    """How many numbers cost about as much to write. A row's reasons count for eight each."""
+    total = 0
+    for values in columns:
+        if type(values) is not list:
+            total += getattr(values, "size", 1)
+            continue
+        for x in values:
+            total += 4 + (8 * len(x) if type(x) is list else len(x) // 8 if type(x) is str else 0)
+    return total
+
+
+def _blocks(n_rows: int, n_cells: int) -> Iterator[slice]:
+    size = max(1, _BLOCK_CELLS * n_rows // max(n_cells, 1))
+    for start in range(0, n_rows, size):
+        spend()  # abandoned work stops here
+        yield slice(start, start + size)
 
 
 def _to_array(values: Any) -> Array:
@@ -189,34 +208,36 @@ def _header(parts: tuple[tuple[str, ...], ...]) -> tuple[list[str], bytes]:
         while name in names:
             name += "_"
         names[name] = None
-    return list(names), b",".join(map(_csv_cell, names)) + b"\n"
+    return list(names), b",".join(map(_csv_cell, names))
 
 
-def _write_flat(media_type: str, parts: list[_Part]) -> bytes:
-    names, header = _header(tuple(names for names, _ in parts))
-    values = [
-        x if type(x) is np.ndarray and x.dtype.kind in "fiub" else _one_type(list(x))
-        for _, x in parts
+def _write_flat(media_type: str, names: Iterable[tuple[str, ...]], parts: Iterable[Any]) -> bytes:
+    """CSV or Parquet. Each part is a list, an array or a matrix, with the names of its columns."""
+    distinct, header = _header(tuple(names))
+    parts = [
+        x if type(x) is np.ndarray and x.dtype.kind in "fiub" else _one_type(list(x)) for x in parts
     ]
+    n_cells = _n_cells(parts)
     if media_type == media.PARQUET:
-        columns = chain(*(np.transpose(x) if getattr(x, "ndim", 1) == 2 else [x] for x in values))
-        return bytes(media.parquet().write(dict(zip(names, columns, strict=True))))
-    empty = b'""' if len(names) == 1 else b""  # lest a row be a blank line
-    ends, lines = [b","] * (len(values) - 1) + [b"\n"], [header]
-    for rows in _blocks(values):
-        pieces = [_csv_rows(x[rows], end, empty) for x, end in zip(values, ends, strict=True)]
-        lines.append(b"".join(chain.from_iterable(zip(*pieces, strict=True))))
-    return b"".join(lines)
+        spend(_BINARY_BYTES * n_cells, _BINARY_SECONDS * n_cells)
+        columns = chain(*(x.T if getattr(x, "ndim", 1) == 2 else [x] for x in parts))
+        return bytes(media.parquet().write(dict(zip(distinct, columns, strict=True))))
+    spend(_TEXT_BYTES * n_cells, _TEXT_SECONDS * n_cells)
+    empty = b'""' if len(distinct) == 1 else b""  # or the row would be a blank line
+    lines = [header]
+    for rows in _blocks(len(parts[0]), n_cells):
+        cells = [_csv_cells(x[rows], empty) for x in parts]
+        lines.append(b"\n".join(map(b",".join, zip(*cells, strict=True))))
+    return b"\n".join([*lines, b""])
 
 
-def _csv_rows(values: Any, end: bytes, empty: bytes) -> list[bytes]:
-    """Each row's cells, followed by `end`. Searches for a single byte are by far the quickest."""
+def _csv_cells(values: Any, empty: bytes) -> list[bytes]:
+    """The text of each row of `values`."""
     if type(values) is list:
-        return [(_csv_cell(cell) or empty) + end for cell in values]
-    text = _dumps(values.reshape(len(values), -1))[2:-2]
+        return [_csv_cell(cell) or empty for cell in values]
+    text = _dumps(values)
     text = text.replace(b"null", empty) if b"n" in text else text
-    text = text.replace(b"]", b"") if end == b"," else text.replace(b"],", end)
-    return (text + end).split(b"[")
+    return text[1:-1].split(b",") if values.ndim == 1 else text[2:-2].split(b"],[")
 
 
 def _csv_cell(cell: Any) -> bytes:

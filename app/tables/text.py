@@ -34,10 +34,11 @@ def transcoded(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
 
 
 def check_utf8(data: bytes, end: int, first_line: int = 1) -> None:
-    at = end if data.isascii() else 0
+    """Refuse text that is not UTF-8 up to the byte `end`."""
+    at = end if len(data) <= 4 * PIECE_BYTES and data.isascii() else 0
     try:
         while at < end:
-            piece = data[at : min(at + PIECE_BYTES, end)]
+            piece = memoryview(data)[at : min(at + PIECE_BYTES, end)]
             at += codecs.utf_8_decode(piece, None, at + len(piece) == end)[1]
     except UnicodeDecodeError as error:
         raise undecodable("UTF-8", first_line + data.count(b"\n", 0, at + error.start)) from None

@@ -3,19 +3,17 @@
 import io
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from app.costs import spend
 from app.tables import media, text, workbook
-from app.tables.arrays import ArrayTable, ColumnTable, read_npy
+from app.tables.arrays import ArrayTable, ColumnTable
 from app.tables.csv_table import CsvTable
 from app.tables.dialect import sniff
-from app.tables.json_table import JsonTable, Lines, ListTable, read_json, read_lines
-from app.tables.json_table import loads as loads
-from app.tables.matching import Batch, OnError, match
+from app.tables.json_table import JsonTable, ListTable, read_json, read_lines
+from app.tables.matching import Batch, OnError, match, match_plain
+from app.tables.npy import read_npy
 from app.tables.options import Limits, TableOptions, check_depth, without_nulls
 from app.tables.table import Table
 from app.tables.training import Training, prepare
@@ -23,7 +21,6 @@ from gmm.arrays import Array
 from gmm.data.names import fold_name
 from gmm.data.options import ColumnOptions
 from gmm.data.schema import Schema
-from gmm.data.table import NUMBER_TYPES, Column
 from gmm.errors import DataError
 
 _NO_OPTIONS = TableOptions()
@@ -56,18 +53,18 @@ class Upload:
 
         Columns without names are those of `order`, by default the schema's.
         """
-        order = order or schema.features
         plain = self.table is _NO_OPTIONS and self.sample_weight is None and label_column is None
-        if plain and order == schema.features and (batch := _ready(self.points, schema)):
+        if plain and not order and (batch := match_plain(self.points, schema)):
             self.limits.check_shape(len(batch.points), 0)
             return batch._replace(errors={}) if on_error == "flag" else batch
+        order = order or schema.features
         table = self._open(self.table.features or order, True, label_column)
         try:
             return match(
                 table, schema, order, self.table, self.sample_weight, on_error, label_column
             )
         except DataError as error:
-            raise self._told(error, table) from None
+            raise self._explained(error, table) from None
 
     def widened(self, schema: Schema, features: Collection[str] = ()) -> Schema:
         """`schema` with the levels that these rows add, to update a model of these `features`."""
@@ -80,9 +77,9 @@ class Upload:
         try:
             return prepare(table, self.table, options, self.sample_weight)
         except DataError as error:
-            raise self._told(error, table) from None
+            raise self._explained(error, table) from None
 
-    def _told(self, error: DataError, table: Table) -> DataError:
+    def _explained(self, error: DataError, table: Table) -> DataError:
         if self.media_type == media.XLSX and error.row is None and self.table.sheet is None:
             remedy = "The first sheet was read; for another, set the option sheet"
             return DataError(f"{error}. {remedy}", column=error.column)
@@ -122,45 +119,6 @@ class Upload:
         return table
 
 
-def _ready(points: Any, schema: Schema) -> Batch | None:
-    """The fast path, for an array or a list of rows with just what the model takes."""
-    features, converters, width = schema.features, schema.converters, len(schema.features)
-    if schema.na_values:
-        return None
-    if type(points) is np.ndarray:
-        if converters or points.shape[1:] != (width,) or points.dtype.kind not in "fiu":
-            return None
-        spend(9 * points.size, 3e-9 * points.size)
-        matrix = points.astype(np.float64, order="C")
-        usable = len(matrix) and not np.isinf(matrix).any()
-        return Batch(matrix, lambda j: Column(features[j], points[:, j])) if usable else None
-    if not isinstance(points, list) or not points:
-        return None
-    if type(points) is Lines and points.blanks:
-        return None
-    spend(50 * width * len(points), (1e-7 * width + 2e-6 * len(converters)) * len(points))
-    sent: list[Any] = []
-    try:
-        pick = itemgetter(*features) if type(points[0]) is dict else None
-        for row in points:
-            if pick:
-                sent += pick(row) if width > 1 else [pick(row)]
-            elif type(row) is list and len(row) == width:
-                sent += row
-            else:
-                return None
-        cells = sent.copy() if converters else sent
-        for name, convert in converters.items():
-            j = features.index(name)
-            cells[j::width] = map(convert, sent[j::width])
-    except (LookupError, TypeError, ValueError):
-        return None
-    if not NUMBER_TYPES.issuperset(map(type, cells)):
-        return None
-    matrix = np.array(cells, np.float64).reshape(-1, width)
-    return Batch(matrix, lambda j: Column(features[j], sent[j::width]))
-
-
 def read(
     body: bytes,
     content_type: str = "",
@@ -180,7 +138,10 @@ def read(
     if not body:
         points = None
     elif media_type == media.JSON:
-        options = _read_json(body, content_type, limits)
+        try:
+            options = read_json(body, limits)
+        except DataError as error:
+            raise error if "json" in content_type.lower() else _may_be_a_file(error) from None
         points = options.pop("points", None)
     elif media_type == media.NPY:
         points = read_npy(body)
@@ -200,20 +161,12 @@ def from_tensors(
     tensors: Mapping[str, Array], schema: Schema, on_error: OnError = "refuse"
 ) -> Batch:
     """One matrix under any name, or a column under each of the model's names."""
-    points: Any = None
-    if len(tensors) == 1:
-        [(name, array)] = tensors.items()
-        named = fold_name(name) in map(fold_name, schema.features)
-        points = None if named and array.shape[1:] in ((), (1,)) else array
-    points = ColumnTable(tensors, schema) if points is None else points
+    (name, array), *others = tensors.items()
+    is_column = array.shape[1:] in ((), (1,)) and fold_name(name) in map(fold_name, schema.features)
+    points = ColumnTable(tensors, schema) if others or is_column else array
     return Upload(points, media.NPY, _DEFAULT_LIMITS, {}).rows(schema, on_error)
 
 
-def _read_json(body: bytes, content_type: str, limits: Limits) -> dict[str, Any]:
-    try:
-        return read_json(body, limits)
-    except DataError as error:
-        if "json" in content_type.lower():
-            raise
-        others = ", ".join(kind for kind in media.MEDIA_TYPES if kind != media.JSON)
-        raise DataError(f"{error}. For a file, set Content-Type to one of {others}") from None
+def _may_be_a_file(error: DataError) -> DataError:
+    others = ", ".join(kind for kind in media.MEDIA_TYPES if kind != media.JSON)
+    return DataError(f"{error}. For a file, set Content-Type to one of {others}")

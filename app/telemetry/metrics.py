@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from math import isnan
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -67,11 +68,11 @@ class Metrics:
             missing = sum(map(isnan, cells)) if isnan(sum(cells)) else 0
             row[bisect_left(_P_VALUES, total)] += 1.0
         else:
-            total, flagged = p_values.sum(), int(np.count_nonzero(p_values <= rate))
-            missing = int(np.count_nonzero(np.isnan(points)))
-            counts = np.bincount(np.searchsorted(_P_VALUES, p_values))
-            for bucket, count in enumerate(counts.tolist()):
-                row[bucket] += count
+            ordered = np.sort(p_values)  # which is quicker than a search for each
+            *up_to, flagged = ordered.searchsorted((*_P_VALUES, 1, rate), "right").tolist()
+            for bucket, (below, through) in enumerate(pairwise([0, *up_to])):
+                row[bucket] += through - below
+            total, missing = ordered.sum(), int(np.count_nonzero(np.isnan(points)))
         row[_SUM] += total
         row[_EXPECTED] += rate * n_rows
         row[_CELLS] += points.size

@@ -7,31 +7,28 @@ from starlette.requests import Request
 
 from app import tables
 from app.errors import InvalidError
+from app.tables.json_table import loads
 
 
 class RequestBody:
     def __init__(self, request: Request, data: bytes, limits: tables.Limits) -> None:
-        self.data = data
-        self.limits = limits
+        self.data, self.limits, self.query = data, limits, query_of(request)
         self.headers: dict[bytes, bytes] = request.scope["exchange"].headers
-        self.query = query_of(request)
-
-    def header(self, name: bytes) -> str:
-        return self.headers.get(name, b"").decode("latin-1")
+        self._encoding = self.headers.get(b"content-encoding", b"").decode("latin-1")
 
     def upload(self) -> tables.Upload:
-        media_type, encoding = self.header(b"content-type"), self.header(b"content-encoding")
-        return tables.read(self.data, media_type, encoding, self.query, self.limits)
+        content_type = self.headers.get(b"content-type", b"").decode("latin-1")
+        return tables.read(self.data, content_type, self._encoding, self.query, self.limits)
 
     def result_type(self) -> str:
-        return tables.negotiate(self.header(b"accept"))
+        return tables.negotiate(self.headers.get(b"accept", b"").decode("latin-1"))
 
     def decompressed(self) -> bytes:
-        return tables.decompress(self.data, self.header(b"content-encoding"), self.limits)
+        return tables.decompress(self.data, self._encoding, self.limits)
 
     def document(self) -> dict[str, Any]:
         """A JSON object, whatever the Content-Type says. An empty body is an empty object."""
-        document = tables.loads(self.decompressed() or b"{}")
+        document = loads(self.decompressed() or b"{}")
         if not isinstance(document, dict):
             raise InvalidError("The body must be a JSON object.")
         return document

@@ -16,6 +16,7 @@ from app import tables
 from app.costs import spend
 from app.errors import InvalidError
 from app.store.registry import LoadedModel
+from app.tables.json_table import loads_with_arrays
 from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
 from app.usecases.scoring import Columns
 from app.web import openapi
@@ -23,14 +24,13 @@ from app.web.body import RequestBody
 from app.web.context import Context
 from app.web.fast_path import Reply
 from app.web.inference import tensors
-from app.web.inference.schemas import InferParameters, InferRequest, InferResponse
+from app.web.inference.schemas import InferRequest, InferResponse
 from app.web.parameters import Name, Version
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 
 _JSON_LENGTH = b"inference-header-content-length"
 _TEXT_BYTES = 200  # of a reason
-_NO_PARAMETERS = InferParameters()
 _OPTIONS = frozenset(ScoreOptions.model_fields)
 _EXAMPLE = {"name": "points", "datatype": "FP64", "shape": [2, 2], "data": [3.6, 79, 1.8, 95]}
 _DOCUMENTED: dict[str, Any] = {
@@ -70,7 +70,7 @@ def _read(body: RequestBody) -> tuple[InferRequest, dict[str, NDArray[Any]]]:
     if length < len(data):
         spend(length)
     try:
-        message = InferRequest.model_validate(tables.loads(data[:length], arrays_under="data"))
+        message = InferRequest.model_validate(loads_with_arrays(data[:length], "data"))
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
     return message, tensors.decode(message.inputs, memoryview(data)[length:])
@@ -78,8 +78,7 @@ def _read(body: RequestBody) -> tuple[InferRequest, dict[str, NDArray[Any]]]:
 
 def _options(message: InferRequest, query: dict[str, Any]) -> ScoreOptions:
     """As for a score, the body wins over the query. Clients and gateways add keys to both."""
-    parameters = message.parameters or _NO_PARAMETERS
-    sent = query | {name: getattr(parameters, name) for name in parameters.model_fields_set}
+    sent = query | (message.parameters.model_dump(exclude_unset=True) if message.parameters else {})
     given = {name: sent[name] for name in _OPTIONS.intersection(sent) if sent[name] is not None}
     if message.outputs:
         given["outputs"] = [output.name for output in message.outputs]
@@ -92,7 +91,7 @@ def _reply(message: InferRequest, model: LoadedModel, columns: Columns) -> Reply
         columns["explanation"] = np.array([orjson.dumps(x).decode() for x in explanation], object)
     if "error" in columns:  # a tensor has no null
         columns["error"] = np.array([text or "" for text in columns["error"]], object)
-    by_default = (message.parameters or _NO_PARAMETERS).binary_data_output
+    by_default = bool(message.parameters and message.parameters.binary_data_output)
     as_binary: dict[str, bool] = {}  # in the order in which the outputs were asked for
     for output in message.outputs or ():
         wish = output.parameters.binary_data if output.parameters else None
@@ -101,10 +100,11 @@ def _reply(message: InferRequest, model: LoadedModel, columns: Columns) -> Reply
 
     encoded = [tensors.encode(name, columns[name], binary) for name, binary in as_binary.items()]
     outputs, data = zip(*encoded, strict=True)
-    about = {"model_name": model.name, "model_version": str(model.version)}
+    answer: dict[str, Any] = {"model_name": model.name, "model_version": str(model.version)}
     if message.id is not None:
-        about["id"] = message.id
-    head = b"".join([orjson.dumps(about)[:-1], b',"outputs":[', b",".join(outputs), b"]}"])
+        answer["id"] = message.id
+    answer["outputs"] = outputs
+    head = tables.write_json(answer, [x["data"] for x in outputs if "data" in x])
     if not any(as_binary.values()):
         return Reply(head, tables.JSON)
     body = b"".join([head, *chain(*data)])

@@ -18,7 +18,7 @@ class Input(BaseModel):
     datatype: str
     shape: list[NonNegativeInt] = Field(min_length=1, max_length=2)
     parameters: InputParameters | None = None
-    # `tables.loads` gives long lists of numbers as arrays.
+    # `loads_with_arrays` gives long lists of numbers as arrays.
     data: SkipValidation[list[Any] | None] = Field(
         default=None, description="Flat or nested, row by row."
     )

@@ -5,12 +5,11 @@ import struct
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
-from app import tables
 from app.costs import spend
 from app.errors import InvalidError
+from app.tables.npy import raw_pieces
 from app.web.inference.schemas import Input
 
 _DTYPES = {
@@ -22,7 +21,6 @@ _DTYPES = {
 }
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _LENGTH = struct.Struct("<I")
-_PIECE = 2**18  # numbers copied at a time, since a copy holds the interpreter's lock
 _NUMBERS = frozenset([int, float])
 _TEXT_BYTES, _TEXT_SECONDS = 100, 5e-7  # that a string costs beside its characters
 
@@ -52,21 +50,21 @@ def decode(inputs: list[Input], binary: memoryview) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def encode(name: str, array: NDArray[Any], as_binary: bool) -> tuple[bytes, list[bytes]]:
-    """An output's JSON and the pieces of its binary part."""
-    tensor = {"name": name, "datatype": _DATATYPES[array.dtype], "shape": array.shape}
-    is_text = array.dtype == object
+def encode(name: str, array: NDArray[Any], as_binary: bool) -> tuple[dict[str, Any], list[bytes]]:
+    """An output's part of the JSON message, and the pieces of its binary data."""
+    tensor = dict[str, Any](name=name, datatype=_DATATYPES[array.dtype], shape=array.shape)
+    is_text = array.dtype.hasobject
     if not as_binary:
-        values = array.tolist() if is_text else array.ravel()
-        return tables.write(tables.JSON, tensor, {"data": values}), []
+        tensor["data"] = array.tolist() if is_text else array.ravel()
+        return tensor, []
     if is_text:
         spend(3 * sum(map(len, array)) + _TEXT_BYTES * len(array), _TEXT_SECONDS * len(array))
         data = [_LENGTH.pack(len(text)) + text for text in map(str.encode, array)]
     else:
         spend(2 * array.nbytes, 1e-9 * array.nbytes)
-        flat = array.ravel()
-        data = [flat[at : at + _PIECE].tobytes() for at in range(0, len(flat), _PIECE)]
-    return orjson.dumps(tensor | {"parameters": {"binary_data_size": sum(map(len, data))}}), data
+        data = raw_pieces(array)
+    tensor["parameters"] = {"binary_data_size": sum(map(len, data))}
+    return tensor, data
 
 
 def _from_json(tensor: Input) -> NDArray[Any]:

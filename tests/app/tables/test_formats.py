@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from app import tables
+from app.tables.json_table import loads_with_arrays
 from gmm import DataError, Schema
 from gmm.data.options import ColumnOptions
 from tests.app.tables.formats import FORMATS, encode
@@ -117,7 +118,7 @@ def test_null_is_an_options_default():
 @pytest.mark.parametrize("n", [1, 5000])
 def test_a_tensors_cells_are_judged_as_any_others(n):
     message = {"inputs": [{"data": [[0.5, None]] * n}, {"data": [2**60] * n}, {"data": [True] * n}]}
-    inputs = tables.loads(json.dumps(message).encode(), arrays_under="data")["inputs"]
+    inputs = loads_with_arrays(json.dumps(message).encode(), "data")["inputs"]
     matrix, ids, flags = (x["data"] for x in inputs)
     assert_array_equal(np.array(matrix, float), [[0.5, np.nan]] * n)
     assert (isinstance(matrix, np.ndarray), ids) == (n > 1, [2**60] * n)

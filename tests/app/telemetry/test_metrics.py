@@ -116,7 +116,7 @@ def test_callers_cannot_make_up_series(server):
 def test_the_alert_rules_use_metrics_that_exist(server, geyser):
     server.score("geyser", [[3.6, 79]])
     exported = {name for name, *_ in samples(server.http.get("/metrics").text)}
-    groups = yaml.safe_load((Path(__file__).parents[2] / "deploy/alerts.yml").read_text())["groups"]
+    groups = yaml.safe_load((Path(__file__).parents[3] / "deploy/alerts.yml").read_text())["groups"]
     used = set(re.findall(r"gmm_\w+", " ".join(r["expr"] for g in groups for r in g["rules"])))
     assert used
     assert used <= exported
