@@ -20,23 +20,23 @@ def is_time_series(values: Floats, rng: np.random.Generator) -> bool:
     and the odd rows do. In a time series they differ more. Medians over windows ignore the few that
     straddle a border between sorted clusters.
     """
-    n = len(values)
+    n, signs = len(values), np.resize([1.0, -1.0], len(values))
     for cells in values.T if n >= _FEWEST_ROWS else ():
         if _one_way(cells) > _SORTED_SHARE:
             continue
         ranks = _ranks(cells, rng)
-        sums, alternating = _running(ranks), _running(ranks * (-1) ** (np.arange(n) % 2))
+        sums, alternating = _running(ranks), _running(ranks * signs)
         for m in _lengths(4, max(4, n // 100)):
-            halves = np.median(abs(2 * sums[m:-m] - sums[: -2 * m] - sums[2 * m :]))
-            interleaved = np.median(abs(alternating[2 * m :] - alternating[: -2 * m]))
+            halves = _middle(abs(2 * sums[m:-m] - sums[: -2 * m] - sums[2 * m :]))
+            interleaved = _middle(abs(alternating[2 * m :] - alternating[: -2 * m]))
             error = 1.35 * (m / n) ** 0.5  # of the log of their ratio
             if halves > interleaved * np.exp(_BORDER_SLACK + _STANDARD_ERRORS * error):
                 return True
     return False
 
 
-def block_length(series: Floats) -> float:
-    """How many consecutive values are worth one independent value: the design effect.
+def design_effect(series: Floats) -> float:
+    """How many consecutive values are worth one independent value.
 
     It is the most by which means of overlapping batches, of any length, vary more than they would
     if the values were independent.
@@ -48,8 +48,8 @@ def block_length(series: Floats) -> float:
     return max(lengths)
 
 
-def memory(series: Floats) -> float:
-    """`block_length` as far as next neighbours show it, which no single incident sways."""
+def autoregressive_effect(series: Floats) -> float:
+    """`design_effect` of an AR(1) series with this rank correlation, which no incident sways."""
     ranks = np.sort(series).searchsorted(series) / len(series)
     if not ranks.any():
         return 1.0
@@ -79,6 +79,11 @@ def _ranks(cells: Floats, rng: np.random.Generator) -> Floats:
     order, ranks = rng.permutation(len(cells)), np.empty(len(cells))
     ranks[order[np.argsort(cells[order])]] = np.linspace(-1, 1, len(cells))
     return ranks
+
+
+def _middle(values: Floats) -> float:
+    """A median at a tenth of the cost of NumPy's, which also looks for NaN."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def _running(series: Floats) -> Floats:

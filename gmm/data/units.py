@@ -12,13 +12,10 @@ from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 
 FOLDS = 5
-_MOST_PIECES = 16_384  # rows into which weights are expanded
+_MOST_EXPANDED = 16_384  # rows into which weights are expanded
 _MOST_TESTED = 65_536  # rows in which to look for dependence
 _DISTINCT_SHARE = 0.05  # with fewer distinct rows, equal ones are chance and not copies
 _HEAVY_SHARE, _HEAVY_FACTOR = 0.01, 10  # of all weight, and of a usual row's: a point mass
-
-
-Block = Callable[[Floats], float]
 
 
 @dataclass(frozen=True)
@@ -43,12 +40,17 @@ class Units:
             self.labels[at], None if self.times is None else self.times[at], self.folds[at]
         )
 
-    def size(self, weights: Floats, statistic: Array, block: Block = serial.block_length) -> float:
-        """How many independent observations the rows are worth for the mean of `statistic`."""
+    def effective_size(
+        self,
+        weights: Floats,
+        statistic: Array,
+        design_effect: Callable[[Floats], float] = serial.design_effect,
+    ) -> float:
+        """How many independent observations the rows amount to for the mean of `statistic`."""
         if self.times is None:
             return effective_size(self.labels, weights)
         series = statistic[np.argsort(self.times, kind="stable")].astype(np.float64)
-        return max(effective_size(np.arange(len(weights)), weights) / block(series), 1)
+        return max(effective_size(np.arange(len(weights)), weights) / design_effect(series), 1)
 
 
 def timeline(
@@ -103,11 +105,11 @@ def counted_once(rows: Rows, masses: list[Integers]) -> Floats:
 
 def shuffled(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:
     """The rows in a random order that depends on their values, not on how they arrived."""
-    rows = written_out(rows, columns)[0]
+    rows = expand_weights(rows, columns)[0]
     return rows[np.argsort(_keys(rows, columns), kind="stable")[rng.permutation(len(rows))]]
 
 
-def written_out(rows: Rows, columns: Columns) -> tuple[Rows, Integers]:
+def expand_weights(rows: Rows, columns: Columns) -> tuple[Rows, Integers]:
     """Repeat each weighted row that stands for many ordinary ones, as in a histogram.
 
     Returns the new rows, and the old row that each came from.
@@ -115,10 +117,10 @@ def written_out(rows: Rows, columns: Columns) -> tuple[Rows, Integers]:
     everyone = np.arange(len(rows))
     if rows.weights is None:
         return rows, everyone
-    pieces = np.ceil(rows.weights / max(1, rows.size[1] / _MOST_PIECES)).astype(int)
-    pieces[~_ordinary(rows, columns, everyone, rows.weights)] = 1
-    origins = np.repeat(everyone, pieces)
-    return rows.weighted(rows.weights / pieces)[origins], origins
+    repeats = np.ceil(rows.weights / max(1, rows.size[1] / _MOST_EXPANDED)).astype(int)
+    repeats[~_ordinary(rows, columns, everyone, rows.weights)] = 1
+    origins = np.repeat(everyone, repeats)
+    return rows.weighted(rows.weights / repeats)[origins], origins
 
 
 def count_distinct(rows: Rows, columns: Columns) -> int:

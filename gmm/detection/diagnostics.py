@@ -11,10 +11,10 @@ from gmm.data.rows import Partitioned, Rows
 from gmm.data.schema import Schema
 from gmm.detection.baseline import estimation, transforms
 from gmm.detection.calibration import Calibration
-from gmm.detection.crossfitting import SAMPLE_ROWS, Sample
 from gmm.detection.options import DetectorOptions
 from gmm.detection.report import Report
 from gmm.detection.roles import Roles, column
+from gmm.detection.sample import SAMPLE_ROWS, Sample
 from gmm.detection.summaries import LEAST_ROWS, Summary, robust_scale
 
 _MUCH = 0.2  # of a feature's variance, for unused context to be worth a warning

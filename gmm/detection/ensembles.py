@@ -100,22 +100,36 @@ class Ensemble:
         return model, starts, self.members[0].block_size
 
 
+def fit(recipe: Recipe, rows: Rows, scales: Floats, rng: np.random.Generator) -> Ensemble:
+    """The ensemble of these rows, whose numeric columns have these standard deviations."""
+    step, least_weight, drafts = _drafts(recipe, rows, scales, rng)
+    members = [step.pruned(step.blurred(own.statistics(start))) for start, own, _ in drafts]
+    return Ensemble(members, step.blur, least_weight)
+
+
 def cross_fit(
     recipe: Recipe, rows: Rows, folds: Integers, scales: Floats, rng: np.random.Generator
 ) -> list[Ensemble]:
-    """For each fold an ensemble that has not seen it, and last the one of all rows."""
-    full = len(scales) <= recipe.most_full_columns
-    step = _MStep(
-        STRUCTURES["full" if full else "diag"], recipe.blur * scales**2, _level_priors(rows)
-    )
+    """For each fold an ensemble that has not seen it, and last that of `fit`."""
+    step, least_weight, drafts = _drafts(recipe, rows, scales, rng)
+    versions = [step.versions(fold_sums(x, own, folds[at]), least_weight) for x, own, at in drafts]
+    return _ensembles(versions, step.blur, least_weight)
+
+
+def _drafts(
+    recipe: Recipe, rows: Rows, scales: Floats, rng: np.random.Generator
+) -> tuple["_MStep", float, list[tuple[Mixture, Rows, Integers]]]:
+    """The M-step, the least weight, and each member before its last step, with its rows."""
+    structure = STRUCTURES["full" if len(scales) <= recipe.most_full_columns else "diag"]
+    step = _MStep(structure, recipe.blur * scales**2, _level_priors(rows))
     size = min(recipe.n_rows or len(rows), len(rows))
-    (k, least_weight), versions = recipe.plan(size, rows.values.shape[1]), []
+    (k, least_weight), drafts = recipe.plan(size, rows.values.shape[1]), []
     for _ in range(recipe.n_members):
         at = _draw(rows, size, rng)
         own = rows[at] if size == len(rows) else Rows(rows.values[at], rows.schema)
-        start = step.pruned(step.blurred(_seeded(own[:_SEEDING_ROWS], k, recipe, step, rng)))
-        versions.append(step.versions(fold_sums(start, own, folds[at]), least_weight))
-    return _ensembles(versions, step.blur, least_weight)
+        seeded = _seeded(own[:_SEEDING_ROWS], k, recipe, step, rng)
+        drafts.append((step.pruned(step.blurred(seeded)), own, at))
+    return step, least_weight, drafts
 
 
 def cross_update(
@@ -222,10 +236,8 @@ def _seeded(
     priors, variances = step.level_priors, step.blur / recipe.blur
     numbers = np.delete(rows.values, list(priors), axis=1)
     seen = ~np.isnan(numbers)
-    centre = np.sort(numbers, axis=0)[
-        seen.sum(axis=0) // 2, range(len(variances))
-    ]  # NaN sorts last
-    centre = np.nan_to_num(centre)
+    medians = np.sort(numbers, axis=0)[seen.sum(axis=0) // 2, range(len(variances))]
+    centre = np.where(np.isnan(medians), 0, medians)  # NaN sorts last, so only if none is seen
     points = [np.where(seen, (numbers - centre) / np.sqrt(variances), 0).clip(-1e6, 1e6)]
     points += [rows.values[:, j, None] == np.argsort(-prior)[:k] for j, prior in priors.items()]
     labels = starts.partition("k-means++", np.hstack(points), rows.frequencies, k, rng)

@@ -38,7 +38,7 @@ def explain(
 ) -> list[list[Reason]]:
     """For each row, its observed features from the most to the least surprising."""
     values, width = baseline.forward(given)[0], baseline.width
-    seen = views.evaluate(given, values)
+    seen = views.score(given, values)
     harmless = views.harmless(values, seen.responsibilities)
     deciding = _deciding(views, seen.surprises, rate)
     found = np.zeros((*values.shape, 4))

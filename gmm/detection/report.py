@@ -1,10 +1,12 @@
 """What callers are told about a detector."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from gmm.detection.baseline.transforms import Transform
+from gmm.fitting.result import Fit
 from gmm.fitting.selection.sizes import Candidate
 from gmm.options import CovarianceType, Criterion
 
@@ -48,6 +50,12 @@ class Report(Value):
     )
     empty_share: float = Field(ge=0, le=1, description="Of training rows, with nothing observed.")
     warnings: list[str]
+
+    @classmethod
+    def fields_of(cls, fit: Fit, log_jacobian: float) -> dict[str, Any]:
+        """Those that a fit tells, with its likelihoods moved into the data's units."""
+        fit = replace(fit, trace=[value + log_jacobian for value in fit.trace])
+        return {name: getattr(fit, name) for name in cls.model_fields if hasattr(fit, name)}
 
 
 class Effect(Value):

@@ -67,9 +67,10 @@ class Roles:
         """The known anomalies."""
         return np.zeros(len(values), bool) if self.label is None else values[:, self.label] > 0
 
-    def empty(self, values: Array) -> Flags:
-        """The rows in which no feature is observed."""
-        return np.asarray(np.isnan(values)[:, self.used[: len(self.features.features)]].all(axis=1))
+    def usable(self, values: Array) -> Flags:
+        """The rows that have a feature observed, and are no known anomalies."""
+        empty = np.isnan(values)[:, self.used[: len(self.features.features)]].all(axis=1)
+        return np.asarray(~(empty | self.labelled(values)))
 
 
 def plain(schema: Schema, width: int) -> Schema:

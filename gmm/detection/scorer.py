@@ -110,9 +110,7 @@ class Scorer:
             raise OptionError(f"false_alarm_rate must lie between 0 and 1, not {rate}")
         given, views = self.matrix(X), self.views
         values, log_jacobian = self.baseline.forward(given)
-        surprises, log_density, responsibilities, component, incomplete = views.evaluate(
-            given, values
-        )
+        surprises, log_density, responsibilities, component, incomplete = views.score(given, values)
         surprise = views.join(surprises)
         p_value, pool = self.calibration.curves[0].p_values(surprise), self.pool_calibration
         pooled, n_pooled = self.baseline.pooled(given) if pool else (None, 0)

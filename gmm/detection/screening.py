@@ -69,13 +69,10 @@ class Remoteness:
             cells = values.clip(centres - reach * scales, centres + reach * scales)
             return Rows(cells, Schema.unnamed(len(numeric)), rows.weights)
 
-        near = clipped(_CLIPS[0])
-        surprise, coarse = (
-            np.empty(len(rows)),
-            ensembles.cross_fit(ensembles.COARSE, near, folds, scales, rng)[-1],
-        )
-        coarse.score(
-            np.where(np.isnan(values), centres, near.values), np.arange(len(rows)), surprise
+        near, surprise = clipped(_CLIPS[0]), np.empty(len(rows))
+        filled = np.where(np.isnan(values), centres, near.values)
+        ensembles.fit(ensembles.COARSE, near, scales, rng).score(
+            filled, np.arange(len(rows)), surprise
         )
         kept = -surprise >= np.quantile(-surprise, trim, weights=weights, method="inverted_cdf")
         # Only ties, and too few rows for a shape, call for a blur that would hide a thin direction.

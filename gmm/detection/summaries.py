@@ -90,19 +90,21 @@ def robust_scale(cells: Floats, trim: float = 0.1) -> tuple[float, float]:
 
     So wild values do not stretch it, and a point mass does not shrink it. It is 0 for a constant.
     """
-    cells = cells[~np.isnan(cells)].clip(-1e140, 1e140)
-    if len(distinct := np.unique(cells)) < 2:
+    cells = np.sort(cells[~np.isnan(cells)].clip(-1e140, 1e140))
+    if len(distinct := cells[np.diff(cells, prepend=-np.inf) > 0]) < 2:
         return float(distinct.sum()), 0.0
     cut = min(int(np.ceil(trim * len(distinct))), (len(distinct) - 2) // 2)
     extent = distinct[-1 - cut] - distinct[cut] if cut else np.diff(distinct).min()
-    return float(np.median(cells)), float(extent / _CENTRAL_RANGE)
+    return float(cells[(len(cells) - 1) // 2] + cells[len(cells) // 2]) / 2, float(
+        extent / _CENTRAL_RANGE
+    )
 
 
 def spread(cells: Floats) -> float:
     """The same deviation for cells that have no wild value, where each of a few values counts."""
-    return float(
-        np.ptp(np.quantile(np.unique(cells[~np.isnan(cells)]), [0.1, 0.9])) / _CENTRAL_RANGE
-    )
+    distinct = np.unique(cells[~np.isnan(cells)])
+    low, high = np.interp([0.1, 0.9], np.linspace(0, 1, len(distinct)), distinct)
+    return float((high - low) / _CENTRAL_RANGE)
 
 
 def _knots(distinct: Floats, counts: Array) -> Floats:

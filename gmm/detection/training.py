@@ -1,25 +1,24 @@
 """From rows to a detector, stage by stage: baseline, mixture, views, calibration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from gmm.arrays import Flags, Floats, Integers
+from gmm.arrays import Floats, Integers
 from gmm.data import serial, units
 from gmm.data.columns import Columns
-from gmm.data.rows import Partitioned, Rows
+from gmm.data.rows import Partitioned
 from gmm.data.units import FOLDS, Units
 from gmm.detection import crossfitting, diagnostics, ensembles, screening
 from gmm.detection.baseline import estimation, transforms
 from gmm.detection.baseline.terms import Baseline
-from gmm.detection.calibration import Calibration
-from gmm.detection.crossfitting import SAMPLE_ROWS, Sample
 from gmm.detection.options import DetectorOptions
-from gmm.detection.report import LISTED_ROWS, Report, SetAside
+from gmm.detection.preparation import Preparation
 from gmm.detection.roles import Roles, column
+from gmm.detection.sample import SAMPLE_ROWS, Sample, affordable
 from gmm.detection.scorer import Scorer
 from gmm.detection.screening import Remoteness, Screen
-from gmm.detection.summaries import LEAST_ROWS, Summary, robust_scale, spread
+from gmm.detection.summaries import LEAST_ROWS, robust_scale, spread
 from gmm.detection.views import Views, find_limits, find_sides
 from gmm.errors import DataError
 from gmm.fitting.em import Progress
@@ -37,34 +36,6 @@ _FEWEST_OWN_ROWS = 100  # of entities with a baseline, to calibrate on those alo
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
 # real data is no mixture, AIC's finer detail where that is more than chance.
 POLICY = Policy(most_components=32, search_penalty=4.5, tolerance=0.001, least_share=1e-6)
-
-
-@dataclass(frozen=True)
-class Preparation:
-    """What each partition goes through before EM sees it."""
-
-    roles: Roles
-    baseline: Baseline
-    screen: Screen
-
-    def apply(self, rows: Rows) -> Rows:
-        values, _, kept, _ = self._sorted(rows)
-        rows = replace(rows, values=values, schema=self.roles.features)
-        return rows if kept.all() else rows[kept]
-
-    def audit(self, rows: Rows) -> tuple[float, float, int, Integers]:
-        """The kept rows' log-Jacobian, the empty ones' weight, the labelled, and the rejected."""
-        _, log_jacobian, kept, rejected = self._sorted(rows)
-        weights, labelled = rows.frequencies, self.roles.labelled(rows.values)
-        total = 0.0 if log_jacobian is None else float(log_jacobian @ (weights * kept))
-        empty = float(weights @ ~(kept | rejected | labelled))
-        return total, empty, int(labelled.sum()), rows.first_row + np.flatnonzero(rejected)
-
-    def _sorted(self, rows: Rows) -> tuple[Floats, Floats | None, Flags, Flags]:
-        values, log_jacobian = self.baseline.forward(self.roles.select(rows).values)
-        usable = ~(self.roles.labelled(rows.values) | self.roles.empty(rows.values))
-        passes = self.screen.passes(values)
-        return values, log_jacobian, usable & passes, usable & ~passes
 
 
 def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Scorer:
@@ -105,13 +76,11 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
     calibration = crossfitting.calibrate(versions, own, rng)
     calibration = replace(calibration, rows_per_unit=1 + (calibration.rows_per_unit - 1) * thinning)
 
-    summaries = _summaries(sample.given, sample, thinning)
+    summaries = sample.summaries(sample.given, thinning)
     residuals = summaries
     if baseline.terms or runs:
-        residuals = _summaries(
-            baseline.without_context(once.given, once.rows.values), once, thinning
-        )
-    report = _report(fit, data, preparation, columns, options)
+        residuals = once.summaries(baseline.without_context(once.given, once.rows.values), thinning)
+    report = preparation.report(data, fit, columns.floor, options.criterion)
     warnings = (
         diagnostics.of_model(roles.features, summaries, report, calibration, options) + warnings
     )
@@ -119,7 +88,7 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
         baseline,
         versions[-1],
         calibration,
-        _pool_calibration(baseline, versions, once, rng),
+        crossfitting.calibrate_pool(baseline, versions, once, rng),
         summaries,
         residuals,
         sample.given[[at[0] for at in runs], : baseline.width],
@@ -135,7 +104,7 @@ def _baseline(
     size = max(SAMPLE_ROWS, sample_size(options))
     many = _BASELINE_CELLS // len(roles.used) if options.entity_column else 0
     table = data.draw(max(size, many), options.seed)
-    if not (usable := ~(roles.labelled(table.values) | roles.empty(table.values))).any():
+    if not (usable := roles.usable(table.values)).any():
         raise DataError("every row is empty, or labelled as an anomaly")
     table = table if usable.all() else table[usable]
     rows = roles.select(table)
@@ -197,11 +166,9 @@ def _fitter(
         options = options.model_copy(update={"tol": 1e-4 if data.size[0] < 100_000 else 2e-3})
     at = np.arange(len(sample))
     if options.flag_by == "auto" and options.n_components == "auto":
-        at = np.sort(
-            np.random.default_rng(options.seed).permutation(at)[: crossfitting.affordable(len(at))]
-        )
+        at = np.sort(np.random.default_rng(options.seed).permutation(at)[: affordable(len(at))])
     rows, weights = sample.rows[at], once.rows[at].frequencies
-    n_units = sample.units[at].size(weights, distances[at], serial.memory)
+    n_units = sample.units[at].effective_size(weights, distances[at], serial.autoregressive_effect)
     if (times := sample.units[at].times) is not None:  # for a criterion that holds rows out
         rows = replace(rows, groups=np.argsort(np.argsort(times)) * n_units // len(at))
     return Fitter(rows, options, progress, POLICY, columns, weights.sum() / n_units)
@@ -254,53 +221,3 @@ def _views(
         Views(each, sides, pair, ends)
         for each, *pair, ends in zip([*mixtures, mixture], fine, coarse, limits, strict=True)
     ]
-
-
-def _pool_calibration(
-    baseline: Baseline, versions: list[Views], sample: Sample, rng: np.random.Generator
-) -> Calibration | None:
-    """Each entity's rows as if it were new. Each entity is one unit, and weighs the same."""
-    if baseline.entity is None:
-        return None
-    given = sample.given.copy()
-    _, labels, sizes = np.unique(given[:, -1], False, True, True, equal_nan=False)
-    given[:, -1] = np.nan
-    rows = Rows(baseline.forward(given)[0], sample.rows.schema, 1 / sizes[labels])
-    strangers = Sample(given, rows, Units(labels, None, sample.units.folds))
-    return crossfitting.calibrate(versions, strangers, rng)
-
-
-def _summaries(values: Floats, sample: Sample, thinning: float) -> list[Summary]:
-    """`thinning` is how many consecutive rows each of the sample's stands for."""
-    schema, summaries = sample.rows.schema, []
-    for name, cells in zip(schema.features, values.T, strict=False):
-        rows_per_unit = 1 + (sample.rows_per_unit(cells) - 1) * thinning
-        summaries.append(
-            Summary.of(cells, sample.rows.frequencies, name in schema.levels, rows_per_unit)
-        )
-    return summaries
-
-
-def _report(
-    fit: Fit,
-    data: Partitioned,
-    preparation: Preparation,
-    columns: Columns,
-    options: DetectorOptions,
-) -> Report:
-    log_jacobians, empty, labelled, rejections = zip(*data.map(preparation.audit), strict=True)
-    fit = replace(fit, trace=[value + sum(log_jacobians) for value in fit.trace])
-    rejected = np.concatenate(rejections)
-    return Report(
-        **{name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)},
-        floor=columns.floor.tolist(),
-        criterion=options.criterion,
-        set_aside=SetAside(
-            n_rows=len(rejected) + sum(labelled),
-            n_rejected=len(rejected),
-            rows=rejected[:LISTED_ROWS].tolist(),
-        ),
-        contamination=len(rejected) / data.size[0],
-        empty_share=sum(empty) / (sum(empty) + fit.n_rows),
-        warnings=[],
-    )

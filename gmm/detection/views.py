@@ -35,7 +35,7 @@ _SIDES = {"both": 0.0, "up": 1.0, "down": -1.0}
 _NO_LIMITS = np.empty((0, 4))
 
 
-class Evaluation(NamedTuple):
+class ViewScores(NamedTuple):
     surprises: Floats  # (views, n)
     log_density: Floats  # this and the rest are the mixture's
     responsibilities: Floats
@@ -54,11 +54,15 @@ class Views:
     curves: Sequence[Curve] = ()  # each view's p-values
 
     @property
+    def n_views(self) -> int:
+        return len(WEIGHTS) if self.ensembles else 1
+
+    @property
     def by_density(self) -> bool:
         """Whether a complete row's surprise is minus its log-density."""
         return not self.ensembles and not self._directed
 
-    def evaluate(self, given: Floats, values: Floats) -> Evaluation:
+    def score(self, given: Floats, values: Floats) -> ViewScores:
         """What every view makes of the rows. `values` is what the baseline left of `given`."""
         if incomplete := pointwise.has_missing(values):
             log_density, responsibilities, surprise, filled = self._marginals.evaluate(values)
@@ -71,7 +75,7 @@ class Views:
         n = len(values)
         component, order = np.empty(n, np.int64), np.empty(n, np.int64)
         kernels.group(responsibilities, component, order)
-        found = np.zeros((len(WEIGHTS) if self.ensembles else 1, n))
+        found = np.zeros((self.n_views, n))
         found[MIXTURE] = surprise
         if len(self._limits):
             kernels.mark_outside(given, self._limits, found[LIMITS])
@@ -81,7 +85,7 @@ class Views:
             counts = np.isnan(values).sum(axis=1)
             found[FINE:] += counts / 2  # what a drawn cell has over its likeliest value
             found[:, counts == values.shape[1]] = _HARMLESS
-        return Evaluation(found, log_density, responsibilities, component, incomplete)
+        return ViewScores(found, log_density, responsibilities, component, incomplete)
 
     def join(self, surprises: Floats, slack: float = 0.0) -> Floats:
         """The surprise of the views together. `slack` is taken off each p-value."""

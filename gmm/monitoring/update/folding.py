@@ -10,9 +10,9 @@ from gmm.data.rows import Rows
 from gmm.data.units import FOLDS, Units
 from gmm.detection import crossfitting, diagnostics, screening
 from gmm.detection.baseline import estimation
-from gmm.detection.crossfitting import SAMPLE_ROWS, Sample
 from gmm.detection.report import LISTED_ROWS, Report, SetAside
 from gmm.detection.roles import column
+from gmm.detection.sample import SAMPLE_ROWS, Sample
 from gmm.detection.scorer import Scorer
 from gmm.errors import DataError, OptionError
 from gmm.fitting.em import Progress
@@ -50,9 +50,8 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
 
     sample = sample[~rejected]
     fit = learner.fit(sample.rows, progress)
-    if (log_jacobian := old.baseline.forward(sample.given)[1]) is not None:
-        total = float(log_jacobian @ sample.rows.frequencies)
-        fit = replace(fit, trace=[value + total for value in fit.trace])
+    log_jacobian = old.baseline.forward(sample.given)[1]
+    total = 0.0 if log_jacobian is None else float(log_jacobian @ sample.rows.frequencies)
     share = sample.rows.size[1] / fit.n_rows
 
     progress("calibrate", 0, None)
@@ -71,7 +70,7 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
     summaries = blending.summaries(old.summaries, old.schema, sample.given, weights, share, n_units)
     values = old.baseline.without_context(sample.given, sample.rows.values)
     residuals = blending.summaries(old.residuals, old.schema, values, weights, share, n_units)
-    changes |= {name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)}
+    changes |= Report.fields_of(fit, total)
     changes["warnings"] = (
         diagnostics.constants(old.mixture.schema, summaries) + _unnamed(sample) + warnings
     )

@@ -9,8 +9,8 @@ from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 from gmm.data.units import FOLDS
 from gmm.detection import ensembles, training
-from gmm.detection.crossfitting import SAMPLE_ROWS, Sample
 from gmm.detection.memory import Memory
+from gmm.detection.sample import SAMPLE_ROWS, Sample
 from gmm.detection.scorer import Scorer
 from gmm.detection.views import Views
 from gmm.fitting.adjusted import Adjusted
