@@ -9,7 +9,7 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     python3 -m venv /opt/gmm \
     && /opt/gmm/bin/pip install --quiet --constraint requirements.lock ".[${EXTRAS}]"
 # -I imports the installed package and not the sources here: Numba's cache goes by path.
-RUN NUMBA_CACHE_DIR=/opt/gmm/kernels /opt/gmm/bin/python -I -c 'from app import kernels; kernels.warm_up()' \
+RUN NUMBA_CACHE_DIR=/opt/gmm/kernels /opt/gmm/bin/python -I -m app.kernels \
     && chmod -R a+rX /opt/gmm/kernels \
     && install deploy/entrypoint.sh /opt/gmm/bin/entrypoint
 

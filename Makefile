@@ -1,15 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
+# Halves a start where Python may not write bytecode. Packages' own tests need none.
+BYTECODE := $(BIN)/python -m compileall -q -j 0 -x '/(tests|pip|setuptools)/' .venv/lib app gmm client
 
-.PHONY: serve test bench chaos fuzz lint lock
+.PHONY: serve test kernels bench chaos fuzz lint lock
 .PHONY: install-test image-test lowest-test newest-test examples-test budget-test
 
 serve: .venv/.runtime
 	$(BIN)/gmm serve $(ARGS)
 
-test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+test: kernels
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Beforehand, or each test process and each of its servers would compile them.
+kernels: .venv/.dev
+	$(BIN)/python -m app.kernels
 
 # DATA names a folder of labelled sets, and adds the benchmarks of detection.
 BENCHMARKS ?= library search serving operations costs client tables records drift fleet scale
@@ -35,7 +41,7 @@ define TEST_IN
 	$(BIN)/uv venv --quiet --clear --python $(1) .venv/$@
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/$@ --only-binary :all: \
 		--constraint $(2) --editable '.[dev]'
-	.venv/$@/bin/python -c 'from app import kernels; kernels.warm_up()'
+	.venv/$@/bin/python -m app.kernels
 	.venv/$@/bin/pytest -W ignore::DeprecationWarning $(ARGS)
 endef
 
@@ -71,11 +77,12 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock uv
 
-# Python compiles what the service imports. The bytecode of all else would take 110 MB.
 .venv/.runtime: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) --editable .
+	$(BYTECODE)
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml requirements.lock | $(BIN)/uv
-	$(INSTALL) --compile-bytecode --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
+	$(BYTECODE)
 	touch $@

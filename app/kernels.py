@@ -1,4 +1,7 @@
-"""Readies the compiled code that the service uses: the EM package's, and the table scanners."""
+"""Readies the compiled code that the service uses: the EM package's, and the table scanners.
+
+`python -m app.kernels` fills the disk cache ahead of a first start.
+"""
 
 import logging
 import os
@@ -34,15 +37,13 @@ def _fill_cache() -> None:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with ExitStack() as stack:
         children = []
-        for step in ("1", "-1")[: joblib.cpu_count()]:
-            children.append(
-                stack.enter_context(subprocess.Popen([*command, step], env=environment))
-            )
+        for flags in ([], ["--reverse"])[: joblib.cpu_count()]:
+            children.append(stack.enter_context(subprocess.Popen(command + flags, env=environment)))
             stack.callback(children[-1].kill)
         while all(child.poll() is None for child in children):
             time.sleep(0.05)
 
 
 if __name__ == "__main__":
-    for kernel in KERNELS[:: int(sys.argv[1])]:
+    for kernel in reversed(KERNELS) if "--reverse" in sys.argv else KERNELS:
         kernel.compile()

@@ -1,10 +1,16 @@
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from tests.support.backends import S3, PostgreSQL
 from tests.support.data import FAITHFUL_FEATURES, faithful
 from tests.support.server import Server
+
+
+def pytest_collection_modifyitems(items):
+    """Files that start servers go first, so that the last process does not finish long alone."""
+    items.sort(key=lambda item: item.path.is_relative_to(Path(__file__).with_name("gmm")))
 
 
 @pytest.fixture(scope="session")

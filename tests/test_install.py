@@ -38,14 +38,26 @@ def git_url(folder, project=""):
 
 def install(package, folder, monkeypatch):
     monkeypatch.chdir(folder)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv(name, raising=False)
     uv("venv", "--python", sys.executable, "venv")
     lock = shutil.copy(ROOT / "requirements.lock", folder)
     uv("pip", "install", "--python", "venv", "--constraint", Path(lock).name, package)
 
 
-# Each installation compiles the kernels anew, so only `make install-test` tries both.
-SOURCES = [wheel, git_url] if os.environ.get("INSTALL_FROM_GIT") else [wheel]
+def copy_kernels(folder):
+    """Give the installation this checkout's compiled kernels, but for those that read text."""
+    (packages,) = folder.glob("venv/lib/*/site-packages")
+    for file in (*ROOT.glob("gmm/**/*.nb?"), *ROOT.glob("app/**/*.nb?")):
+        if not file.name.startswith("text."):
+            copy = packages / file.relative_to(ROOT)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copy(file, copy)
+
+
+# Compiling every kernel takes half a minute, so only `make install-test` does, from both sources.
+THOROUGH = bool(os.environ.get("INSTALL_FROM_GIT"))
+SOURCES = [wheel, git_url] if THOROUGH else [wheel]
 
 
 @pytest.mark.timeout(600)
@@ -54,7 +66,10 @@ def test_the_installed_service_trains_scores_and_shows_pages(
     source, tmp_path, monkeypatch, start_server
 ):
     install(source(tmp_path), tmp_path, monkeypatch)
+    if not THOROUGH:
+        copy_kernels(tmp_path)
     server = start_server(command=(tmp_path / "venv/bin/gmm", "serve"))
+    assert "compiling the kernels" in server.log
 
     rows, csv = (ROOT / "examples/faithful.csv").read_bytes(), {"Content-Type": "text/csv"}
     job = server.http.post("/v1/models/geyser/train?wait=100", content=rows, headers=csv)
