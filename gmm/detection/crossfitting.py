@@ -29,7 +29,10 @@ def view_curves(versions: Sequence[Views], sample: Sample) -> list[Curve]:
     sample = sample[_complete_enough(sample, 0)]
     values, weights = sample.rows.values, sample.rows.frequencies
     n_units = effective_size(sample.units.labels, weights)
-    both = _held_out(versions, sample, values), versions[-1].score(sample.given, values).surprises
+    both = (
+        _held_out(versions, sample, values),
+        versions[-1].score(sample.given, values).surprises[:-1],
+    )
     return [Curve.of(0, each, weights, n_units) for each in zip(*both, strict=True)]
 
 
@@ -43,7 +46,7 @@ def calibrate(versions: Sequence[Views], sample: Sample, rng: np.random.Generato
     slack = _OWN_RANK * np.exp(final.curves[0].log_p[-1]) if final.curves else 0
     complete = sample[_complete_enough(sample, 0)]
     held_out = final.join(_held_out(versions, complete, complete.rows.values), slack)
-    in_sample = final.join(final.score(complete.given, complete.rows.values).surprises)
+    in_sample = final.score(complete.given, complete.rows.values).surprises[-1]
     curve, n_units = _curve(complete, 0, [held_out, in_sample])
     curves = [curve]
 
@@ -91,7 +94,7 @@ def _held_out(versions: Sequence[Views], sample: Sample, values: Floats) -> Floa
     surprises = np.empty((versions[-1].n_views, len(sample)))
     for fold, views in enumerate(versions[:-1]):
         at = sample.units.folds == fold
-        surprises[:, at] = views.score(sample.given[at], values[at]).surprises
+        surprises[:, at] = views.score(sample.given[at], values[at]).surprises[:-1]
     return surprises
 
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmm import threads
 from gmm.arrays import Floats, Integers
 from gmm.data.rows import Rows
 from gmm.data.units import FOLDS
@@ -19,7 +18,6 @@ from gmm.detection.memory import Memory
 from gmm.detection.summaries import LEAST_ROWS
 from gmm.fitting.objective import Objective
 from gmm.fitting.search import starts
-from gmm.kernels import views as kernels
 from gmm.kernels.layout import Packed
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
@@ -71,24 +69,9 @@ class Ensemble:
             for x in self.members
         ]
 
-    def score(self, values: Floats, order: Integers, out: Floats) -> None:
-        """Write each complete row's surprise to `out`. Like rows in `order` make it faster."""
-        model, starts, size = self._packed
-        if len(values) <= size:
-            kernels.score_ensemble(values, order, model, starts, out)
-            return
-
-        def work(at: slice) -> None:
-            own = order[at]
-            part = np.empty(len(own))
-            self.score(values[own], np.arange(len(own)), part)
-            out[own] = part
-
-        list(threads.map_blocks(work, len(values), size))
-
     @functools.cached_property
-    def _packed(self) -> tuple[Packed, Integers, int]:
-        """All counted components side by side, where each member's start, and the block size."""
+    def packed(self) -> tuple[Packed, Integers]:
+        """All counted components side by side, and where each member's start and the last end."""
         parts = [member.packed for member in self.counted]
         model = parts[0]._replace(
             means=np.concatenate([x.means for x in parts]),
@@ -96,8 +79,7 @@ class Ensemble:
             offsets=np.concatenate([x.offsets for x in parts]),
             log_levels=np.hstack([x.log_levels for x in parts]),
         )
-        starts = np.cumsum([0, *(len(x.means) for x in parts)], dtype=np.int64)
-        return model, starts, self.members[0].block_size
+        return model, np.cumsum([0, *(len(x.means) for x in parts)])
 
 
 def fit(recipe: Recipe, rows: Rows, scales: Floats, rng: np.random.Generator) -> Ensemble:

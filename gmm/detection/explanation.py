@@ -13,9 +13,10 @@ from gmm import threads
 from gmm.arrays import Flags, Floats, Integers
 from gmm.data.schema import Schema, known_codes
 from gmm.detection.baseline.terms import Baseline
-from gmm.detection.views import COARSE, FINE, MIXTURE, Views
+from gmm.detection.views import Views
 from gmm.kernels import explanation as kernels
 from gmm.kernels.layout import TILE
+from gmm.kernels.views import COARSE, FINE, MIXTURE
 from gmm.model.mixture import Mixture
 
 _NOTABLE = 0.05  # the p-value up to which a view has something to say about a row
@@ -40,7 +41,7 @@ def explain(
     values, width = baseline.forward(given)[0], baseline.width
     seen = views.score(given, values)
     harmless = views.harmless(values, seen.responsibilities)
-    deciding = _deciding(views, seen.surprises, rate)
+    deciding = _deciding(views, seen.surprises[:-1], rate)
     found = np.zeros((*values.shape, 4))
     for mixture, rows in _explainers(views, values, deciding):
         for batch in threads.blocks(len(rows), TILE):

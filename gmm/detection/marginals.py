@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmm.arrays import Floats
-from gmm.kernels import views as kernels
+from gmm.kernels import marginals as kernels
 from gmm.kernels.simd import NARROW
 from gmm.model.mixture import Mixture
 
@@ -23,11 +23,11 @@ class Marginals:
     mixture: Mixture
 
     def evaluate(self, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The log-densities and responsibilities; the surprise of a complete row that is just as
+        """The log-densities and responsibilities; the log-density of a complete row that is just as
         unusual; and the rows filled from their likeliest components, as a mean may lie between.
         """
         mixture, filled = self.mixture, values.copy()
-        log_density, surprise = np.empty(len(values)), np.empty(len(values))
+        log_density, equivalent = np.empty(len(values)), np.empty(len(values))
         responsibilities = np.empty((len(values), mixture.n_components))
         top, log_rarities = self._complete
         for batch in mixture.batches(values):
@@ -38,7 +38,7 @@ class Marginals:
             rarity = self._log_rarity(rows, given.log_density, volumes)
             depths = np.exp(np.interp(rarity, log_rarities, np.log(_DEPTHS)))
             missing = np.isnan(rows)
-            surprise[batch] = np.where(missing.any(axis=1), depths - top, -given.log_density)
+            equivalent[batch] = np.where(missing.any(axis=1), top - depths, given.log_density)
 
             owners = given.shares.argmax(axis=1)
             rows[given.rows, given.columns] = given.means[
@@ -46,7 +46,7 @@ class Marginals:
             ]
             for j, table in mixture.categories.items():
                 rows[missing[:, j], j] = table.argmax(axis=1)[owners[missing[:, j]]]
-        return log_density, responsibilities, surprise, filled
+        return log_density, responsibilities, equivalent, filled
 
     def _log_rarity(self, rows: Floats, log_density: Floats, volumes: Floats) -> Floats:
         rarity = np.empty(len(rows))

@@ -111,7 +111,7 @@ class Scorer:
         given, views = self.matrix(X), self.views
         values, log_jacobian = self.baseline.forward(given)
         surprises, log_density, responsibilities, component, incomplete = views.score(given, values)
-        surprise = views.join(surprises)
+        surprise = surprises[-1]
         p_value, pool = self.calibration.curves[0].p_values(surprise), self.pool_calibration
         pooled, n_pooled = self.baseline.pooled(given) if pool else (None, 0)
         if incomplete or n_pooled:

@@ -69,12 +69,10 @@ class Remoteness:
             cells = values.clip(centres - reach * scales, centres + reach * scales)
             return Rows(cells, Schema.unnamed(len(numeric)), rows.weights)
 
-        near, surprise = clipped(_CLIPS[0]), np.empty(len(rows))
-        filled = np.where(np.isnan(values), centres, near.values)
-        ensembles.fit(ensembles.COARSE, near, scales, rng).score(
-            filled, np.arange(len(rows)), surprise
-        )
-        kept = -surprise >= np.quantile(-surprise, trim, weights=weights, method="inverted_cdf")
+        near = clipped(_CLIPS[0])
+        coarse = ensembles.fit(ensembles.COARSE, near, scales, rng)
+        log_density = sum(member.evaluate(near.values)[0] for member in coarse.counted)
+        kept = log_density >= np.quantile(log_density, trim, weights=weights, method="inverted_cdf")
         # Only ties, and too few rows for a shape, call for a blur that would hide a thin direction.
         ties = 1 - np.array([len(np.unique(x, equal_nan=False)) for x in values.T]) / len(rows)
         need = np.minimum(ties + (_CORE.n_components * len(numeric) / len(rows)) ** 2, 1)

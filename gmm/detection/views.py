@@ -6,12 +6,14 @@ of them is, so that a group of anomalies in training does not become normal.
 """
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from gmm import threads
 from gmm.arrays import Flags, Floats, Integers
 from gmm.data.schema import Schema
 from gmm.detection.calibration import Curve
@@ -20,23 +22,21 @@ from gmm.detection.marginals import Marginals
 from gmm.detection.options import Direction
 from gmm.detection.summaries import is_atom
 from gmm.errors import OptionError
-from gmm.kernels import pointwise
 from gmm.kernels import views as kernels
+from gmm.kernels.marginals import has_missing
+from gmm.kernels.views import FINE, PackedViews
 from gmm.model.mixture import Mixture
 
-MIXTURE, LIMITS, FINE, COARSE = range(4)
 # Each one's part of the false alarms, as in a weighted Bonferroni test. The mixture is there for
 # detail that blurring hides, which is rare but unmistakable. So is a value past a limit.
 WEIGHTS = np.array([0.07, 0.1, 0.38, 0.55])
-_PAST_A_LIMIT = 100.0  # the surprise of such a row; that of any other is 0
 _HARMLESS = -1e100  # the surprise of a row with no cell on a side that matters
 _STRAYS = 0.002  # the share of training rows that may lie past a limit
 _SIDES = {"both": 0.0, "up": 1.0, "down": -1.0}
-_NO_LIMITS = np.empty((0, 4))
 
 
 class ViewScores(NamedTuple):
-    surprises: Floats  # (views, n)
+    surprises: Floats  # (views + 1, n): each view's, and last that of all together
     log_density: Floats  # this and the rest are the mixture's
     responsibilities: Floats
     component: Integers
@@ -53,7 +53,7 @@ class Views:
     limits: Floats = field(default_factory=lambda: np.empty((2, 0)))  # see `find_limits`
     curves: Sequence[Curve] = ()  # each view's p-values
 
-    @property
+    @functools.cached_property
     def n_views(self) -> int:
         return len(WEIGHTS) if self.ensembles else 1
 
@@ -64,35 +64,26 @@ class Views:
 
     def score(self, given: Floats, values: Floats) -> ViewScores:
         """What every view makes of the rows. `values` is what the baseline left of `given`."""
-        if incomplete := pointwise.has_missing(values):
-            log_density, responsibilities, surprise, filled = self._marginals.evaluate(values)
+        if incomplete := has_missing(values):
+            log_density, responsibilities, equivalent, filled = self._marginals.evaluate(values)
         else:
             log_density, responsibilities, _ = self.mixture.evaluate(values)
-            surprise, filled = -log_density, values
+            equivalent, filled = log_density, values
         if self._directed:
             values = np.where(self.harmless(values, responsibilities), np.nan, values)
-            surprise, filled = self._marginals.evaluate(values)[2:]
-        n = len(values)
-        component, order = np.empty(n, np.int64), np.empty(n, np.int64)
-        kernels.group(responsibilities, component, order)
-        found = np.zeros((self.n_views, n))
-        found[MIXTURE] = surprise
-        if len(self._limits):
-            kernels.mark_outside(given, self._limits, found[LIMITS])
-        for view, ensemble in enumerate(self.ensembles, FINE):
-            ensemble.score(filled, order, found[view])
+            equivalent, filled = self._marginals.evaluate(values)[2:]
+        component, surprises = self._score_complete(given, filled, equivalent, responsibilities)
         if incomplete or self._directed:
             counts = np.isnan(values).sum(axis=1)
-            found[FINE:] += counts / 2  # what a drawn cell has over its likeliest value
-            found[:, counts == values.shape[1]] = _HARMLESS
-        return ViewScores(found, log_density, responsibilities, component, incomplete)
+            surprises[FINE:] += counts / 2  # what a drawn cell has over its likeliest value
+            surprises[:, counts == values.shape[1]] = _HARMLESS
+            surprises[-1] = self.join(surprises)
+        return ViewScores(surprises, log_density, responsibilities, component, incomplete)
 
     def join(self, surprises: Floats, slack: float = 0.0) -> Floats:
-        """The surprise of the views together. `slack` is taken off each p-value."""
-        if not self.ensembles:
-            return np.asarray(surprises[MIXTURE])
+        """The surprise of the views together, if `slack` is taken off each p-value."""
         joined = np.empty(surprises.shape[1])
-        kernels.join(surprises, *(self._weighted(slack) if slack else self._curves), joined)
+        kernels.join(surprises, *self._weighted_curves(slack), joined)
         return joined
 
     def harmless(self, values: Floats, responsibilities: Floats) -> Flags:
@@ -107,7 +98,7 @@ class Views:
     def outside(self, given: Floats) -> Flags:
         """The cells past a limit."""
         outside = np.zeros((len(given), len(self.sides)), bool)
-        for column, side, limit, _ in self._limits:
+        for column, side, limit in self._packed.limits:
             outside[:, int(column)] |= side * given[:, int(column)] > side * limit
         return outside
 
@@ -117,12 +108,24 @@ class Views:
         broken = np.array([shares @ (cells < low), shares @ (cells > high)]) > _STRAYS
         return np.where(broken, [[-np.inf], [np.inf]], self.limits)
 
-    def _weighted(self, slack: float) -> tuple[Floats, Integers]:
-        """The curves as `kernels.join` takes them, each p-value divided by its view's weight."""
-        table = np.vstack([curve.table for curve in self.curves])
-        sizes = [len(curve.table) for curve in self.curves]
-        p = np.exp(table[:, 1])
-        table[:, 1] = np.log(np.maximum(p - slack, p / 2) / WEIGHTS.repeat(sizes))
+    def _score_complete(self, *rows: Floats) -> tuple[Integers, Floats]:
+        """`kernels.score`, whose first four arguments these are."""
+        n = len(rows[0])
+        if n > self._block_size:
+            parts = threads.map_blocks(
+                lambda at: self._score_complete(*(x[at] for x in rows)), n, self._block_size
+            )
+            components, surprises = map(np.hstack, zip(*parts, strict=True))
+        else:
+            components, surprises = np.empty(n, np.int64), np.empty((self.n_views + 1, n))
+            kernels.score(*rows, self._packed, components, surprises)
+        return components, surprises
+
+    def _weighted_curves(self, slack: float) -> tuple[Floats, Integers]:
+        """The curves as the kernels take them, each p-value divided by its view's weight."""
+        table = np.vstack([np.empty((0, 2)), *(curve.table for curve in self.curves)])
+        sizes, p = [len(curve.table) for curve in self.curves], np.exp(table[:, 1])
+        table[:, 1] = np.log(np.maximum(p - slack, p / 2) / WEIGHTS[: len(sizes)].repeat(sizes))
         return table, np.cumsum([0, *sizes], dtype=np.int64)
 
     @functools.cached_property
@@ -134,18 +137,23 @@ class Views:
         return Marginals(self.mixture)
 
     @functools.cached_property
-    def _limits(self) -> Floats:
-        lines = [
-            (j, side, limit + side * 1e-6 * abs(limit), _PAST_A_LIMIT)  # float32 is forgiven
+    def _block_size(self) -> int:
+        return (self.ensembles[0].members[0] if self.ensembles else self.mixture).block_size
+
+    @functools.cached_property
+    def _packed(self) -> PackedViews:
+        limits = [
+            (j, side, limit + side * 1e-6 * abs(limit))  # float32 is forgiven
             for side, limits in zip((-1, 1), self.limits.tolist(), strict=True)
             for j, limit in enumerate(limits)
             if np.isfinite(limit) and self.sides[j] != -side
         ]
-        return np.array(lines, np.float64) if lines else _NO_LIMITS
-
-    @functools.cached_property
-    def _curves(self) -> tuple[Floats, Integers]:
-        return self._weighted(0)
+        fine, coarse = [x.packed[0] for x in self.ensembles] or [self.mixture.packed] * 2
+        starts = itertools.zip_longest(*(x.packed[1] for x in self.ensembles), fillvalue=0)
+        members = np.array([*zip(*starts, strict=True)] or np.empty((0, 0)), np.int64)
+        return PackedViews(
+            (fine, coarse), members, np.reshape(limits, (-1, 3)), *self._weighted_curves(0)
+        )
 
 
 def find_limits(given: Floats, weights: Floats, numeric: Integers, width: int) -> Floats:

@@ -75,9 +75,9 @@ def _of_width(width: int, load: Any, zeros: Any) -> tuple[Callable[..., Any], Ca
 
     @leaf
     def add_best_log_joint(
-        values: Floats, n: int, own: Any, model: Packed, peaks: Floats, share: float, out: Floats
+        values: Floats, n: int, own: Any, model: Packed, peaks: Floats, out: Floats
     ) -> None:
-        """Add `share` times each row's largest log joint density among the components `own`.
+        """Add each row's largest log joint density among the components `own`.
 
         The last rows' winner goes first. If the next rows are alike, the others then stop early.
         """
@@ -88,7 +88,7 @@ def _of_width(width: int, load: Any, zeros: Any) -> tuple[Callable[..., Any], Ca
                 found = descend(values, t, k, means, roots, load(peaks, (k, t)), best)
                 winner = k if any_exceeds(found, best) else winner
                 best, k = larger(found, best), k + 1 if k + 1 < last else first
-            store(out, (0, t), fma(best, share, load(out, (0, t))))
+            store(out, (0, t), load(out, (0, t)) + best)
 
     return log_joint, add_best_log_joint
 

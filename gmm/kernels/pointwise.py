@@ -44,15 +44,6 @@ def p_values(surprises: Floats, curve: Floats, out: Floats) -> None:
         out[row] = math.exp(out[row])
 
 
-@entry(floats(2, "A"))
-def has_missing(rows: Floats) -> bool:
-    found = False
-    for row in range(len(rows)):
-        for j in range(rows.shape[1]):
-            found |= math.isnan(rows[row, j])
-    return found
-
-
 @entry(floats(2), integers(), floats(2), floats(1))
 def stretch(rows: Floats, columns: Integers, parameters: Floats, log_jacobian: Floats) -> None:
     """In place, x becomes asinh((x - origin) / scale). NaN and infinity stay as they are."""

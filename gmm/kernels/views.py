@@ -1,36 +1,42 @@
-"""The views of a detector: ensembles of mixtures, hard limits, and the smallest p-value."""
+"""A detector's views of complete rows, in one call, since a call costs more than a row does."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from gmm.arrays import Floats, Integers
 from gmm.kernels import dense
-from gmm.kernels.jit import entry, floats, integers
+from gmm.kernels.jit import entry, floats, inner, integers
 from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, new_tile, padded
 from gmm.kernels.passes import ROWS, find_levels
 from gmm.kernels.pointwise import log_p_values
-from gmm.kernels.simd import (
-    NARROW,
-    WIDE,
-    exp,
-    fma,
-    if_positive,
-    larger,
-    load,
-    log,
-    mills_ratio,
-    sqrt,
-    store,
+from gmm.kernels.simd import NARROW, WIDE
+
+MIXTURE, LIMITS, FINE, COARSE = range(4)
+PAST_A_LIMIT = 100.0  # the surprise of such a row; that of any other is 0
+
+
+class PackedViews(NamedTuple):
+    ensembles: tuple[Packed, Packed]  # each with all its members' components side by side
+    members: Integers  # where each member's start: (ensembles, most members + 1), padded with 0
+    limits: Floats  # lines of (column, side, limit)
+    curves: Floats  # the views' tables for `log_p_values`, one after another
+    knots: Integers  # where each table starts, and the last ends
+
+
+PACKED_VIEWS = types.NamedTuple(
+    [types.UniTuple(PACKED, 2), types.Array(types.int64, 2, "C"), floats(2), floats(2), integers()],
+    PackedViews,
 )
-from gmm.kernels.special import LOG_ROOT_2PI, softmax
 
 
-@entry(floats(2), integers(), integers())
-def group(responsibilities: Floats, components: Integers, order: Integers) -> None:
-    """Each row's likeliest component, and the `order` that sorts the rows by it."""
+@inner
+def group(responsibilities: Floats, components: Integers) -> Integers:
+    """Write each row's likeliest component. Returns the order that sorts the rows by it."""
     places = np.zeros(responsibilities.shape[1] + 1, np.int64)
-    for row in range(len(order)):
+    for row in range(len(components)):
         best, top = 0, responsibilities[row, 0]
         for k in range(1, responsibilities.shape[1]):
             best += (k - best) * (responsibilities[row, k] > top)
@@ -39,30 +45,29 @@ def group(responsibilities: Floats, components: Integers, order: Integers) -> No
         places[best + 1] += 1
     for k in range(1, len(places)):
         places[k] += places[k - 1]
+    order = np.empty(len(components), np.int64)
     for row in range(len(order)):
         order[places[components[row]]] = row
         places[components[row]] += 1
+    return order
 
 
-@entry(ROWS, integers(), PACKED, integers(), floats(1))
+@inner
 def score_ensemble(
     rows: Floats, order: Integers, model: Packed, starts: Integers, out: Floats
 ) -> None:
-    """The mean over an ensemble's members of minus a row's largest log joint density.
+    """The mean over the members of minus each row's largest log joint density.
 
-    It scores the complete rows in `order`, the faster the more alike neighbours are. `model` has
-    all members' components, each member's from its place in `starts`.
+    That does not depend on the `order`, but is found the sooner the more alike neighbours are.
     """
     (n_components, d), columns = model.means.shape, model.columns
-    values, peaks = new_tile(model, len(order))
-    total, share, levels = (
-        peaks[n_components:],
-        -1 / (len(starts) - 1),
-        find_levels(rows, columns, d),
-    )
+    (values, peaks), levels = new_tile(model, len(order)), find_levels(rows, columns, d)
+    total, n_members = peaks[n_components:], 1
+    while starts[n_members] < n_components:
+        n_members += 1
     for start in range(0, len(order), TILE):
         n = min(TILE, len(order) - start)
-        for t in range(padded(n, WIDE)):
+        for t in range(padded(n, WIDE if n > NARROW else NARROW)):
             row = order[start + min(t, n - 1)]  # idle lanes must not keep the others going
             for j in range(d):
                 values[j, t] = min(max(rows[row, columns[j]], -LIMIT), LIMIT)
@@ -71,65 +76,54 @@ def score_ensemble(
                 for i in range(levels.shape[1]):
                     peaks[k, t] += model.log_levels[levels[row, i], k]
             total[0, t] = 0.0
-        for member in range(len(starts) - 1):
+        for member in range(n_members):
             own = starts[member], starts[member + 1]
             if n > NARROW:
-                dense.add_best_log_joint(values, n, own, model, peaks, share, total)
+                dense.add_best_log_joint(values, n, own, model, peaks, total)
             else:
-                dense.add_best_log_joint_of_few(values, n, own, model, peaks, share, total)
+                dense.add_best_log_joint_of_few(values, n, own, model, peaks, total)
         for t in range(n):
-            out[order[start + t]] = total[0, t]
+            out[order[start + t]] = -total[0, t] / n_members
 
 
-@entry(ROWS, floats(1), floats(2), floats(3), floats(1))
-def rarity(rows: Floats, log_density: Floats, volumes: Floats, terms: Floats, out: Floats) -> None:
-    """Minus the log of the share of a mixture's draws that score lower on a row's observed cells.
-
-    A draw's depth below its component's peak is taken to be gamma-distributed. By component,
-    terms[j] is what column j adds to the peak and to the depth's mean and variance; then come the
-    log weights, and last the sums. `volumes` is what missing numbers add to the peaks.
-    """
-    width, weights, sums = terms.shape[2], len(terms) - 2, len(terms) - 1
-    tails = np.empty((1, width))
+@inner
+def smallest(surprises: Floats, curves: Floats, knots: Integers, out: Floats) -> None:
+    """1 / √p for each row's smallest p-value; without curves, the mixture's surprise."""
+    log_p = np.empty(len(out))
     for row in range(len(out)):
-        for k in range(0, width, NARROW):
-            depth = load(terms, (sums, 0, k)) + load(volumes, (row, k)) - log_density[row]
-            mean, variance = load(terms, (sums, 1, k)), load(terms, (sums, 2, k))
-            for j in range(rows.shape[1]):
-                if math.isnan(rows[row, j]):
-                    depth = depth - load(terms, (j, 0, k))
-                    mean, variance = (
-                        mean - load(terms, (j, 1, k)),
-                        variance - load(terms, (j, 2, k)),
-                    )
-            wobble = sqrt(variance) / (mean * 3.0)  # Wilson and Hilferty's normal score
-            z = (
-                exp(log(larger(depth / larger(mean, 1e-6), 1e-300)) * (1 / 3)) - 1.0
-            ) / wobble + wobble
-            log_tail = log(mills_ratio(z)) + fma(z * z, -0.5, -LOG_ROOT_2PI)
-            log_tail = if_positive(z, log_tail, log(1.0 - exp(log_tail)))
-            store(tails, (0, k), log_tail + load(terms, (weights, 0, k)))
-        out[row] = max(-softmax(tails, 0), 1e-12)
-
-
-@entry(ROWS, floats(2), floats(1))
-def mark_outside(rows: Floats, bounds: Floats, out: Floats) -> None:
-    """`bounds` has lines of (column, side, limit, mark); a row past a limit takes its mark."""
-    for i in range(len(bounds)):
-        column, side, limit, mark = int(bounds[i, 0]), bounds[i, 1], bounds[i, 2], bounds[i, 3]
-        for row in range(len(rows)):
-            if side * rows[row, column] > side * limit:
-                out[row] = mark
+        out[row] = math.inf if len(curves) else surprises[MIXTURE, row]
+    for view in range(len(knots) - 1):
+        log_p_values(surprises[view], curves[knots[view] : knots[view + 1]], log_p)
+        for row in range(len(out)):
+            out[row] = min(out[row], log_p[row])
+    for row in range(len(out) if len(curves) else 0):
+        out[row] = math.exp(-out[row] / 2)
 
 
 @entry(floats(2), floats(2), integers(), floats(1))
-def join(surprises: Floats, curves: Floats, starts: Integers, out: Floats) -> None:
-    """1 / √p for each row's smallest p-value. The views' curves follow each other."""
-    out.fill(np.inf)
-    log_p = np.empty(len(out))
-    for view in range(len(surprises)):
-        log_p_values(surprises[view], curves[starts[view] : starts[view + 1]], log_p)
-        for row in range(len(out)):
-            out[row] = min(out[row], log_p[row])
-    for row in range(len(out)):
-        out[row] = math.exp(-out[row] / 2)
+def join(surprises: Floats, curves: Floats, knots: Integers, out: Floats) -> None:
+    smallest(surprises, curves, knots, out)
+
+
+@entry(ROWS, ROWS, floats(1), floats(2), PACKED_VIEWS, integers(), floats(2))
+def score(
+    given: Floats,
+    rows: Floats,
+    log_density: Floats,
+    responsibilities: Floats,
+    views: PackedViews,
+    components: Integers,
+    surprises: Floats,
+) -> None:
+    """From the mixture's scores: the likeliest components, each view's surprises, and their join."""
+    order = group(responsibilities, components)
+    for row in range(len(rows)):
+        surprises[MIXTURE, row], surprises[LIMITS, row] = -log_density[row], 0.0
+    for i in range(len(views.limits)):
+        column, side, limit = int(views.limits[i, 0]), views.limits[i, 1], views.limits[i, 2]
+        for row in range(len(rows)):
+            if side * given[row, column] > side * limit:
+                surprises[LIMITS, row] = PAST_A_LIMIT
+    for i in range(len(views.members)):
+        score_ensemble(rows, order, views.ensembles[i], views.members[i], surprises[FINE + i])
+    smallest(surprises, views.curves, views.knots, surprises[-1])

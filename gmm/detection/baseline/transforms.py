@@ -18,15 +18,17 @@ from gmm.data.schema import Schema
 from gmm.detection.options import DetectorOptions
 from gmm.detection.summaries import LEAST_ROWS, robust_scale
 from gmm.errors import OptionError
-from gmm.fitting.fitter import Fitter
+from gmm.fitting.objective import Objective
 from gmm.kernels import pointwise
+from gmm.model.mixture import Mixture
 from gmm.model.structures import STRUCTURES
-from gmm.options import FitOptions, Start
+from gmm.options import Start
 
 _QUANTILES = 512  # that stand in for a column
 _STRONG_SKEW = 1.5  # that of a lognormal whose σ is 0.45
 _WILD = 20  # robust standard deviations; a few values past that are no evidence of skew
 _CLEAR_GAIN = 0.02  # nats a row
+_STARTS, _EM_STEPS = np.array([0.01, 0.5, 0.99]), 10  # quantiles, from which EM finds clusters
 _SCALES = 10.0 ** np.arange(-5, 0.1, 0.25)  # as shares of the column's spread
 
 
@@ -170,8 +172,11 @@ def _mixture_fit(x: Floats) -> float:
 
     This is the rival to beat: unequal clusters are skewed too, and need no transform.
     """
-    rows = Rows(x[:, None], Schema.unnamed(1))
-    search = Fitter(rows, FitOptions()).searcher(rows, STRUCTURES["diag"])
-    three = search.started("kmeans", 3, race=1, steps=8).mixture
-    by_three = three.evaluate(rows.values)[0].mean() - 3 * np.log(len(x)) / len(x)
-    return float(max(by_three, -np.log(2 * np.pi * np.e * x.var()) / 2))
+    rows, variance, diagonal = Rows(x[:, None], Schema.unnamed(1)), x.var(), STRUCTURES["diag"]
+    means = rows.values[(_STARTS * len(x)).astype(int)]
+    three = Mixture.assemble(np.full(3, 1 / 3), means, np.full((3, 1), variance / 9), diagonal, {})
+    objective = Objective(diagonal, np.array([1e-3 * variance]), 0.01)  # so that none collapses
+    for _ in range(_EM_STEPS):
+        three = objective.maximize(rows.statistics(three))
+    by_three = (rows.statistics(three).log_likelihood - 3 * np.log(len(x))) / len(x)
+    return float(max(by_three, -np.log(2 * np.pi * np.e * variance) / 2))

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from gmm import Detector, OptionError
+from gmm.kernels.views import FINE
 from tests.support.data import two_blobs
 from tests.support.mixtures import with_gaps
 
@@ -108,12 +109,12 @@ def test_an_ensemble_averages_its_members_nearest_components_in_any_order(d, n):
     cells = rng.normal(size=(3000, d)) + 5 * rng.normal(size=(4, d))[rng.integers(4, size=3000)]
     table = pd.DataFrame(cells).add_prefix("x").assign(kind=rng.choice(list("abc"), 3000))
     detector = Detector.fit(table)
-    rows = detector.baseline.forward(detector.matrix(table[:n]))[0]
-    for ensemble in detector.views.ensembles:
+    given, views = detector.matrix(table[:n]), detector.views
+    rows = detector.baseline.forward(given)[0]
+    found = views.score(given, rows).surprises
+    for ensemble, surprises in zip(views.ensembles, found[FINE:], strict=False):
         scores = [member.score(rows) for member in ensemble.counted]
         peaks = [x.log_density + np.log(x.responsibilities.max(axis=1)) for x in scores]
-        found = np.empty((2, n))
-        ensemble.score(rows, np.arange(n), found[0])
-        ensemble.score(rows, rows[:, 0].argsort(), found[1])
-        np.testing.assert_allclose(found[0], -np.mean(peaks, axis=0))
-        np.testing.assert_array_equal(found[0], found[1])
+        np.testing.assert_allclose(surprises, -np.mean(peaks, axis=0))
+    order = rng.permutation(n)[: n // 2 + 1]
+    np.testing.assert_array_equal(views.score(given[order], rows[order]).surprises, found[:, order])
