@@ -7,7 +7,7 @@ import numpy as np
 from gmm.arrays import Flags, Floats, Integers
 from gmm.data.rows import Partitioned, Rows
 from gmm.detection.baseline.terms import Baseline
-from gmm.detection.report import LISTED_ROWS, Report, SetAside
+from gmm.detection.report import LISTED_ROWS, Report, SetAside, fit_fields
 from gmm.detection.roles import Roles
 from gmm.detection.screening import Screen
 from gmm.fitting.result import Fit
@@ -31,7 +31,7 @@ class Preparation:
         log_jacobians, empty, labelled, rejections = zip(*data.map(self._tally), strict=True)
         rejected = np.concatenate(rejections)
         return Report(
-            **Report.fields_of(fit, sum(log_jacobians)),
+            **fit_fields(fit, sum(log_jacobians)),
             floor=floor.tolist(),
             criterion=criterion,
             set_aside=SetAside(

@@ -51,11 +51,11 @@ class Report(Value):
     empty_share: float = Field(ge=0, le=1, description="Of training rows, with nothing observed.")
     warnings: list[str]
 
-    @classmethod
-    def fields_of(cls, fit: Fit, log_jacobian: float) -> dict[str, Any]:
-        """Those that a fit tells, with its likelihoods moved into the data's units."""
-        fit = replace(fit, trace=[value + log_jacobian for value in fit.trace])
-        return {name: getattr(fit, name) for name in cls.model_fields if hasattr(fit, name)}
+
+def fit_fields(fit: Fit, log_jacobian: float) -> dict[str, Any]:
+    """The fields of a `Report` that a fit tells, with its likelihoods in the data's units."""
+    fit = replace(fit, trace=[value + log_jacobian for value in fit.trace])
+    return {name: getattr(fit, name) for name in Report.model_fields if hasattr(fit, name)}
 
 
 class Effect(Value):

@@ -71,7 +71,7 @@ class Remoteness:
 
         near = clipped(_CLIPS[0])
         coarse = ensembles.fit(ensembles.COARSE, near, scales, rng)
-        log_density = sum(member.evaluate(near.values)[0] for member in coarse.counted)
+        log_density = np.mean([x.evaluate(near.values)[0] for x in coarse.counted], axis=0)
         kept = log_density >= np.quantile(log_density, trim, weights=weights, method="inverted_cdf")
         # Only ties, and too few rows for a shape, call for a blur that would hide a thin direction.
         ties = 1 - np.array([len(np.unique(x, equal_nan=False)) for x in values.T]) / len(rows)

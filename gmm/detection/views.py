@@ -108,17 +108,19 @@ class Views:
         broken = np.array([shares @ (cells < low), shares @ (cells > high)]) > _STRAYS
         return np.where(broken, [[-np.inf], [np.inf]], self.limits)
 
-    def _score_complete(self, *rows: Floats) -> tuple[Integers, Floats]:
-        """`kernels.score`, whose first four arguments these are."""
-        n = len(rows[0])
+    def _score_complete(
+        self, given: Floats, filled: Floats, log_density: Floats, responsibilities: Floats
+    ) -> tuple[Integers, Floats]:
+        """The likeliest components and the surprises."""
+        n, arguments = len(given), (given, filled, log_density, responsibilities)
         if n > self._block_size:
             parts = threads.map_blocks(
-                lambda at: self._score_complete(*(x[at] for x in rows)), n, self._block_size
+                lambda at: self._score_complete(*(x[at] for x in arguments)), n, self._block_size
             )
             components, surprises = map(np.hstack, zip(*parts, strict=True))
         else:
             components, surprises = np.empty(n, np.int64), np.empty((self.n_views + 1, n))
-            kernels.score(*rows, self._packed, components, surprises)
+            kernels.score(*arguments, self._packed, components, surprises)
         return components, surprises
 
     def _weighted_curves(self, slack: float) -> tuple[Floats, Integers]:

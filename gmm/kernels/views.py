@@ -115,7 +115,7 @@ def score(
     components: Integers,
     surprises: Floats,
 ) -> None:
-    """From the mixture's scores: the likeliest components, each view's surprises, and their join."""
+    """From the mixture's scores: the likeliest components, each view's surprise, and the join."""
     order = group(responsibilities, components)
     for row in range(len(rows)):
         surprises[MIXTURE, row], surprises[LIMITS, row] = -log_density[row], 0.0

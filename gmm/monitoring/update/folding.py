@@ -10,7 +10,7 @@ from gmm.data.rows import Rows
 from gmm.data.units import FOLDS, Units
 from gmm.detection import crossfitting, diagnostics, screening
 from gmm.detection.baseline import estimation
-from gmm.detection.report import LISTED_ROWS, Report, SetAside
+from gmm.detection.report import LISTED_ROWS, SetAside, fit_fields
 from gmm.detection.roles import column
 from gmm.detection.sample import SAMPLE_ROWS, Sample
 from gmm.detection.scorer import Scorer
@@ -70,7 +70,7 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
     summaries = blending.summaries(old.summaries, old.schema, sample.given, weights, share, n_units)
     values = old.baseline.without_context(sample.given, sample.rows.values)
     residuals = blending.summaries(old.residuals, old.schema, values, weights, share, n_units)
-    changes |= Report.fields_of(fit, total)
+    changes |= fit_fields(fit, total)
     changes["warnings"] = (
         diagnostics.constants(old.mixture.schema, summaries) + _unnamed(sample) + warnings
     )
