@@ -52,10 +52,10 @@ class VersionState(Named):
     aliases: list[str]
     held_back: str | None = Field(description="Why it was not made live, until it is.")
 
-    @staticmethod
-    def fields_of(model: Model, version: int) -> dict[str, Any]:
-        state = {"aliases": model.aliases_of(version), "held_back": model.held_back.get(version)}
-        return {"name": model.name, "version": version, **state}
+
+def version_state(model: Model, version: int) -> VersionState:
+    aliases, held_back = model.aliases_of(version), model.held_back.get(version)
+    return VersionState(name=model.name, version=version, aliases=aliases, held_back=held_back)
 
 
 class VersionSummary(StoredSummary, VersionState):
@@ -95,7 +95,7 @@ class ModelVersion(gmm.Description, VersionState):
         fields["ignored_columns"] = [
             {"name": name, "reason": reason} for name, reason in origin.ignored_columns.items()
         ]
-        return cls(**(fields | cls.fields_of(model, loaded.version) | more))
+        return cls(**(fields | dict(version_state(model, loaded.version)) | more))
 
 
 class Promotion(BaseModel):

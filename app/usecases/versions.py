@@ -30,6 +30,7 @@ from app.usecases.resources import (
     VersionSummary,
     cursor,
     page,
+    version_state,
 )
 
 
@@ -67,7 +68,7 @@ class Versions:
             numbers = [x for x in numbers if (x < start if newest_first else x > start)]
         stored = self.store.catalogue.summaries([(model.name, x) for x in numbers[: limit + 1]])
         found = {
-            version: VersionSummary(**VersionSummary.fields_of(model, version), **dict(summary))
+            version: VersionSummary(**dict(version_state(model, version)), **dict(summary))
             for (_, version), summary in stored.items()
         }
         return page(found, limit)
