@@ -13,6 +13,7 @@ from contextlib import ExitStack
 import joblib
 
 import app.tables.upload  # noqa: F401 - adds the scanners to KERNELS
+from app import memory
 from gmm.kernels.jit import KERNELS
 
 logger = logging.getLogger(__name__)
@@ -45,5 +46,6 @@ def _fill_cache() -> None:
 
 
 if __name__ == "__main__":
+    memory.tune()
     for kernel in reversed(KERNELS) if "--reverse" in sys.argv else KERNELS:
         kernel.compile()

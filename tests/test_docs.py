@@ -4,16 +4,24 @@ import re
 import pytest
 
 from tests.support.docs import ROOT, run_examples
+from tests.support.server import Server
 
 
-def test_the_readme_gets_to_a_flagged_point(start_server):
-    printed = run_examples("README.md", start_server())
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    """The examples train `geyser`, which no test may do on `server`."""
+    with Server(tmp_path_factory.mktemp("docs")) as running:
+        yield running
+
+
+def test_the_readme_gets_to_a_flagged_point(service):
+    printed = run_examples("README.md", service)
     score = json.loads(re.search(r'\{"model":"geyser".*?\}', printed)[0])
     assert score["is_anomaly"] == [False, True]
 
 
-def test_the_api_examples_run(start_server):
-    assert '"is_anomaly":[false,true]' in run_examples("docs/api.md", start_server())
+def test_the_api_examples_run(service):
+    assert '"is_anomaly":[false,true]' in run_examples("docs/api.md", service)
 
 
 def test_the_library_examples_run(server):
@@ -28,8 +36,8 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_fleet_guide_gets_to_an_explained_alert(start_server):
-    score = json.loads(run_examples("docs/fleet.md", start_server()))
+def test_the_fleet_guide_gets_to_an_explained_alert(service):
+    score = json.loads(run_examples("docs/fleet.md", service))
     assert (score["is_anomaly"], score["pooled"]) == ([False, True, False], [False, False, True])
     ((reason,),) = filter(None, score["explanation"])
     assert reason["feature"] == "requests"

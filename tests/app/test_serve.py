@@ -5,12 +5,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
-import psutil
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from app.cli import service
 from tests.support.data import two_blobs
+from tests.support.jobs import is_gone
 from tests.support.server import GMM_SERVE, UVICORN, Server, unfinished_post, wait_for
 
 
@@ -31,13 +31,6 @@ def test_an_open_service_refuses_to_start(tmp_path, arguments, environment, reme
     assert remedy in result.stderr
     assert "secret" not in result.stderr
     assert "Traceback" not in result.stderr
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("workers", [1, 2])

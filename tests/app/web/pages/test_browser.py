@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 
 from app import tables
 from app.usecases.job_requests import TrainOptions
-from tests.support.backends import S3, PostgreSQL
 from tests.support.data import FAITHFUL_FEATURES, faithful, two_blobs
 from tests.support.fleet import fleet
 from tests.support.jobs import ENDLESS, versions
@@ -305,30 +304,28 @@ def test_every_example_of_the_api_s_page_succeeds(page, site):
     assert failed == {}
 
 
-def test_the_pages_work_over_postgresql_and_s3_behind_a_prefix(open_tab, start_server):
-    with PostgreSQL() as database, S3() as bucket:
-        server = start_server(
-            command=(*UVICORN, "--root-path", "/tools/gmm"),
-            GMM_API_KEY="full",
-            GMM_DATABASE_URL=database.url,
-            GMM_MODELS_DIR="s3://models/pages",
-            **bucket.environment,
-        )
-        with prefixing_proxy(server, "/tools/gmm") as url:
-            page = skip_plots(open_tab(url))
-            train(page, "far", FAITHFUL, "Preview columns", n_components="2")
-            submit(page, "Train")
-            page.goto("models/far")
-            assert drawn_plots(page) == 5
-            submit(page, "Train", FAITHFUL)
-            page.goto("models/far")
-            submit(page, "Roll back to version 1")
-            page.get_by_role("link", name="Version 1").first.click()
-            submit(page, "Show flagged rows", "eruptions,waiting\n4.4,200\n")
-            assert downloaded_rows(page)[0]["is_anomaly"] == "true"
-            page.get_by_role("link", name="API").click()
-            expect(page.locator(".opblock").first).to_be_visible()
-        server.stop()
+def test_pages_work_over_postgresql_and_s3_behind_a_prefix(open_tab, start_server, postgres, s3):
+    server = start_server(
+        command=(*UVICORN, "--root-path", "/tools/gmm"),
+        GMM_API_KEY="full",
+        GMM_DATABASE_URL=postgres.new_database(),
+        GMM_MODELS_DIR="s3://models/pages",
+        **s3.environment,
+    )
+    with prefixing_proxy(server, "/tools/gmm") as url:
+        page = skip_plots(open_tab(url))
+        train(page, "far", FAITHFUL, "Preview columns", n_components="2")
+        submit(page, "Train")
+        page.goto("models/far")
+        assert drawn_plots(page) == 5
+        submit(page, "Train", FAITHFUL)
+        page.goto("models/far")
+        submit(page, "Roll back to version 1")
+        page.get_by_role("link", name="Version 1").first.click()
+        submit(page, "Show flagged rows", "eruptions,waiting\n4.4,200\n")
+        assert downloaded_rows(page)[0]["is_anomaly"] == "true"
+        page.get_by_role("link", name="API").click()
+        expect(page.locator(".opblock").first).to_be_visible()
 
 
 @pytest.mark.parametrize("path", ["/", "/jobs", "/models/a", "/models/a/versions/1/trace.svg"])
