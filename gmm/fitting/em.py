@@ -1,5 +1,7 @@
 """The EM loop."""
 
+import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -41,28 +43,29 @@ class State:
 def iterate(
     state: State, rows: Partitioned, objective: Objective, accelerate: bool
 ) -> Iterator[tuple[State, float, float]]:
-    """Yield each iteration's state, its gain, and an estimate of the gain still to come.
+    """Yield the first state and each later one, its gain, and an estimate of the gain to come.
 
     Gains are in nats a row. A jump is kept only if it raises the objective, which so never falls.
     """
     total = state.statistics.counts.sum()
     successor = objective.maximize(state.statistics, state.mixture)
     history = History(state.mixture, successor)
+    gain = math.inf
     while True:
+        # A slow direction can hide behind a fast one, so never count on fewer than 100 more steps.
+        # Nor on more than 10,000 without evidence: a tiny step outweighs a large last gain.
+        step = history.step_gain
+        yield state, gain, max(step * max(history.slowness, 100), min(gain, step * 10_000))
         previous = state
         if accelerate and (jump := history.propose(objective)) is not None:
             landed = State.at(jump, rows, objective)
-            history.learn(improved := landed.value > state.value)
+            history.adapt(improved := landed.value > state.value)
             state = landed if improved else state
         if state is previous:
             state = State.at(successor, rows, objective)
         successor = objective.maximize(state.statistics, state.mixture)
         history.record(state.mixture, successor)
-        gain, step = (state.value - previous.value) / total, history.step_gain
-        # A slow direction can hide behind a fast one, so never count on fewer than 100 more steps.
-        # Nor on more than 10,000 without evidence: a tiny step outweighs a large last gain.
-        remaining = max(step * max(history.slowness, 100), min(gain, step * 10_000))
-        yield state, gain, remaining
+        gain = (state.value - previous.value) / total
 
 
 def converge(
@@ -76,7 +79,7 @@ def converge(
     """Iterate until less than `tol` is left: the mixture, the trace, and whether that happened."""
     traced = operator.attrgetter("value" if objective.is_bound else "statistics.log_likelihood")
     trace, converged = [traced(state)], False
-    steps = iterate(state, rows, objective, options.accelerate)
+    steps = itertools.islice(iterate(state, rows, objective, options.accelerate), 1, None)
     while len(trace) <= options.max_iter and not converged:
         state, _, remaining = next(steps)
         converged = bool(remaining < tol)

@@ -17,7 +17,7 @@ from gmm.fitting.em import Progress, State, no_progress
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.result import Fit
 from gmm.fitting.search import degeneracies, starts, strategy
-from gmm.fitting.search.moves import Search
+from gmm.fitting.search.moves import FEW_ROWS, Search
 from gmm.fitting.selection import criteria
 from gmm.fitting.selection.sizes import Candidate, SizeSearch
 from gmm.fitting.variational import Variational
@@ -27,7 +27,6 @@ from gmm.model.statistics import Statistics
 from gmm.model.structures import Structure
 from gmm.options import FitOptions, Prior, Start, StartMethod
 
-_FEW_ROWS = 2000  # below this, optima abound and a nat matters
 _ROWS_A_PARAMETER = 3  # with fewer for one full component, BIC overlooks even distant clusters
 _MANY_ROWS = 30_000  # however many the columns, comparing structures would then be a long wait
 _MANY_PARAMETERS = 4096  # among more, some always crawl on, for gains that mean nothing
@@ -56,7 +55,7 @@ class Policy:
     search_penalty: float = 0  # see `Criterion`
     tolerance: float = Regularizer.tolerance
     least_share: float = Regularizer.least_share
-    thorough: bool = False  # whether the likeliest clusters are worth a wider search
+    careful: bool = False  # whether the likeliest clusters are worth a wider search
 
 
 class Fitter:
@@ -78,8 +77,8 @@ class Fitter:
         self.sample = shuffled(sample, self.columns, self.rng)
         self._variational = options.method == "variational"
         d = len(self.columns.numeric)
-        enough = min(_FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2, _MANY_ROWS)
-        self._few_rows = policy.thorough and len(self.sample) < enough
+        enough = min(FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2, _MANY_ROWS)
+        self._few_rows = policy.careful and len(self.sample) < enough
         fixed = {}
         if isinstance(options.init, Start):
             given = self._given(options.init)
@@ -109,7 +108,7 @@ class Fitter:
                 column=context[0],
             )
         sample = data.draw(sample_size(options), options.seed)
-        return cls(sample, options, progress or no_progress, Policy(thorough=True))
+        return cls(sample, options, progress or no_progress, Policy(careful=True))
 
     def fit(self, data: Partitioned) -> Fit:
         """Search on the sample, then converge on `data`, which it was drawn from."""
@@ -128,7 +127,7 @@ class Fitter:
         sizes, kinds = self._sizes(), self._structures()
         rows = self.counted(self.sample[: sample_size(options)])
         one_size = isinstance(sizes, list) and len(sizes) == 1
-        if self.policy.thorough:
+        if self.policy.careful:
             rows = degeneracies.thickened(rows, self.columns, self.rng)
             if one_size:  # with a choice of K, a pile can have a component at no other's cost
                 rows = degeneracies.uncensored(rows, self.columns.numeric)
@@ -138,13 +137,11 @@ class Fitter:
         else:
             found, candidates = self._select(rows, sizes, kinds)
             search, k = self.searcher(rows, found.structure), found.n_components
-            states = [search.final.entered(found)]
-        while len(states) < options.n_init:
-            state = strategy.best(search, search.single(), k, patience=3)
-            states.append(strategy.polished(search, state))
-        best = max(states, key=search.merit)
-        if data.size[0] > 2 * len(rows):  # slow convergence is cheaper on the sample
-            best = search.resumed(best, steps=100, tol=1e-6)
+            states = [search.final.run_from(found, steps=0)]
+        states += [strategy.from_scratch(search, k) for _ in range(options.n_init - len(states))]
+        best = max(states, key=search.score)
+        if data.size[0] > 4 * len(rows):  # slow convergence is cheaper on the sample
+            best = search.resume(best, steps=100, tol=1e-6)
         # A Dirichlet process expects its weights to fall.
         return best.mixture.heaviest_first(), candidates
 
@@ -161,7 +158,7 @@ class Fitter:
         table = SizeSearch(criterion, searches, kinds)
         if isinstance(sizes, list):
             return table.among(sizes)
-        return table.up_to(sizes, careful=self.policy.thorough)
+        return table.up_to(sizes, careful=self.policy.careful)
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
         """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
@@ -171,8 +168,8 @@ class Fitter:
         else:
             search = self.searcher(rows[: 1024 * k], structure)
             k = min(k, count_distinct(search.rows, self.columns))
-            start = search.moved(search.single(), k).mixture
-        return self._search(rows, structure).entered(start, steps=50, tol=5e-4).mixture
+            start = search.refit(search.single(), k).mixture
+        return self._search(rows, structure).run_from(start, steps=50, tol=5e-4).mixture
 
     def counted(self, rows: Rows) -> Rows:
         """Rows of the sample, weighted so that one observation weighs 1."""

@@ -10,6 +10,7 @@ from gmm.kernels.layout import padded
 from gmm.kernels.simd import NARROW, fma, load, store, total, zeros
 
 SINGULAR = 1e-14  # a conditional variance below this share of the variance is rounding error
+_STEEPEST = 1e150  # a whitener past this has no square in float64
 _MOST_SWEEPS = 30  # Jacobi's method converges quadratically, and needs about eight
 
 
@@ -44,6 +45,29 @@ def whiten(covariances: Floats, whiteners: Floats, log_determinants: Floats) -> 
             for j in range(i + 1):
                 whiteners[k, i, j] = inverse[i, j]
         log_determinants[k] = log_determinant
+
+
+@entry(floats(2), floats(1))
+def usable(whiteners: Floats, log_determinants: Floats) -> bool:
+    """Whether no covariance is singular, or so narrow that its inverse overflows."""
+    sound = True
+    for k in range(len(whiteners)):
+        sound &= math.isfinite(log_determinants[k])
+        for j in range(whiteners.shape[1]):
+            sound &= whiteners[k, j] <= _STEEPEST
+    return sound
+
+
+@entry(floats(1, "A"), floats(2, "A"), floats(3, "A"), floats(2), floats(3))
+def centre(counts: Floats, sums: Floats, squares: Floats, shifts: Floats, scatter: Floats) -> None:
+    """Write each mean of the summed vectors, and the squares about it. One line is a diagonal."""
+    for k in range(len(counts)):
+        for j in range(sums.shape[1]):
+            shifts[k, j] = sums[k, j] / max(counts[k], 1e-300)
+        for i in range(squares.shape[1]):
+            for j in range(sums.shape[1]):
+                other = shifts[k, i if squares.shape[1] > 1 else j]
+                scatter[k, i, j] = squares[k, i, j] - shifts[k, j] * other * counts[k]
 
 
 @inner

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from gmm import threads
 from gmm.arrays import Array, Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.data.schema import Schema, refuse_infinity
 from gmm.errors import CollapseError, DataError, OptionError
-from gmm.kernels import passes
+from gmm.kernels import linalg, passes
 from gmm.kernels.gaps import by_lane
 from gmm.kernels.layout import Packed
 from gmm.model import covariance, parameters, univariate
@@ -23,7 +24,6 @@ from gmm.model.structures import STRUCTURES, Structure
 _FLOAT64 = np.dtype(np.float64)
 _EQUAL_WEIGHTS = np.empty(0)
 _MOST_CONDITIONALS = 2**20  # cells × components held at a time
-_STEEPEST = 1e150  # a whitener past this has no square in float64
 _NO_CELLS = np.empty((0, 0, 0))
 
 
@@ -102,7 +102,7 @@ class Mixture:
     ) -> None:
         blocks = np.asarray(blocks, np.float64)
         whiteners, log_determinants = covariance.whiten(blocks)
-        if not math.isfinite(log_determinants.sum()) or whiteners.max(initial=0) > _STEEPEST:
+        if not linalg.usable(whiteners.reshape(len(blocks), -1), log_determinants):
             raise CollapseError(
                 "a component's covariance is singular: a column is constant or repeats others, or "
                 'the component has too few distinct rows. Use regularization="auto" or a positive '
@@ -133,13 +133,13 @@ class Mixture:
         k, d = self.means.shape
         return f"<Mixture of {k} {self.covariance_type} components in {d} dimensions>"
 
-    @functools.cached_property
+    @cached_property
     def covariances(self) -> Floats:
         covariances = self.structure.from_blocks(self.blocks, self.n_components).copy()
         covariances.setflags(write=False)
         return covariances
 
-    @functools.cached_property
+    @cached_property
     def log_weights(self) -> Floats:
         """What the E-step adds to each component's log-density."""
         return np.log(np.maximum(self.weights, 1e-300))
@@ -162,7 +162,7 @@ class Mixture:
         levels = sum(max(table.shape[1] - 2, 0) for table in self.categories.values())
         return int(k - 1 + k * (d + levels) + self.structure.n_parameters(k, d))
 
-    @functools.cached_property
+    @cached_property
     def schema(self) -> Schema:
         names = Schema.unnamed(self.n_columns).features
         sizes = {names[j]: table.shape[1] - 1 for j, table in self.categories.items()}
@@ -178,7 +178,7 @@ class Mixture:
         """Each component's variance in each numeric column, (K, d)."""
         return np.broadcast_to(covariance.variances(self.blocks), self.means.shape)
 
-    @functools.cached_property
+    @cached_property
     def precisions(self) -> Floats:
         """The inverse covariances, as blocks."""
         return covariance.precisions(self._whiteners)
@@ -302,7 +302,7 @@ class Mixture:
 
     def matrix(self, X: Any) -> Array:
         """Rows as a matrix with this mixture's columns: the check before every kernel."""
-        if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.shape[1:] == self._row_shape:
+        if type(X) is np.ndarray and X.dtype == _FLOAT64 and X.shape[1:] == self._row_shape:
             return X
         return self.schema.encode(X)
 
@@ -363,7 +363,7 @@ class Mixture:
 
     def _run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
         """Run one of the passes over `rows` with this mixture; return the number of gaps."""
-        if rows.dtype is not _FLOAT64:
+        if rows.dtype != _FLOAT64:
             rows = rows.astype(np.float64)
         missing = kernel(rows, self.packed, *arguments)
         if missing == passes.NEEDS_PRECISIONS:
@@ -410,16 +410,16 @@ class Mixture:
             given.fill(filled[batch], deviations[batch], self.categories, moments)
         return filled, deviations
 
-    @functools.cached_property
+    @cached_property
     def block_size(self) -> int:
         k, d = self.means.shape
         return threads.block_size(threads.work_per_row(k, d, self.structure.diagonal))
 
-    @functools.cached_property
+    @cached_property
     def _row_shape(self) -> tuple[int]:
         return (self.n_columns,)
 
-    @functools.cached_property
+    @cached_property
     def packed(self) -> Packed:
         """As kernels take it. They check nothing, so their rows must come from `matrix`."""
         k, d = self.means.shape
@@ -439,7 +439,7 @@ class Mixture:
         offsets = self.log_weights - 0.5 * (self.log_determinants + d * math.log(2 * math.pi))
         return Packed(positions, self.means, self._whiteners, offsets, log_levels, _NO_CELLS)
 
-    @functools.cached_property
+    @cached_property
     def packed_with_precisions(self) -> Packed:
         stacked = by_lane(self.precisions, self.blocks, self.log_determinants, self.n_components)
         return self.packed._replace(precisions=stacked)

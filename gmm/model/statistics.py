@@ -1,12 +1,13 @@
 """Sufficient statistics: what a pass over rows returns. Those of two sets of rows add."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gmm.arrays import Floats, Integers
+from gmm.data.caching import cached_property
+from gmm.kernels import linalg
 from gmm.model import covariance
 
 
@@ -63,26 +64,32 @@ class Statistics:
             {j: np.concatenate([part.levels[j] for part in parts]) for j in parts[0].levels},
         )
 
-    @functools.cached_property
+    @cached_property
     def diagonal(self) -> "Statistics":
         """Without the products of different columns."""
         return replace(self, squares=covariance.variances(self.squares))
 
-    @functools.cached_property
+    @property
     def shifts(self) -> Floats:
         """From each centre to its rows' mean."""
-        return self.sums / np.maximum(self.counts, 1e-300)[:, None]
+        return self._centred[0]
 
-    @functools.cached_property
+    @property
     def scatter(self) -> Floats:
         """The squares about each component's own mean."""
-        return self.squares - self._counted(covariance.outer(self.shifts, self.squares))
+        return self._centred[1]
+
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats]:
+        squares = self.squares if self.squares.ndim == 3 else self.squares[:, None]
+        shifts, scatter = np.empty(self.sums.shape), np.empty(squares.shape)
+        linalg.centre(self.counts, self.sums, squares, shifts, scatter)
+        return shifts, scatter.reshape(self.squares.shape)
 
     def about(self, centres: Floats) -> "Statistics":
         """The same rows' moments about other centres."""
         shifts = self.centres - centres + self.shifts
-        squares = self.scatter + self._counted(covariance.outer(shifts, self.squares))
-        return replace(self, centres=centres, sums=shifts * self.counts[:, None], squares=squares)
-
-    def _counted(self, blocks: Floats) -> Floats:
-        return blocks * covariance.spread(self.counts, blocks)
+        sums = shifts * self.counts[:, None]
+        between = covariance.outer(shifts, self.squares)
+        squares = self.scatter + between * covariance.spread(self.counts, between)
+        return Statistics(self.log_likelihood, centres, self.counts, sums, squares, self.levels)

@@ -1,6 +1,6 @@
-"""Rows as a search should see them, where the likelihood is unbounded and says nothing of clusters.
+"""What keeps a search from places where the likelihood is unbounded and says nothing of clusters.
 
-The final run of EM is on the real rows.
+The final run of EM is on the real rows, without a penalty.
 """
 
 import numpy as np
@@ -14,6 +14,12 @@ _TALL = 5  # times the next value's rows; rounding alone seldom makes the last v
 _PAIRS = 2000  # of rows, to tell in which directions rows differ
 _FLAT = 1e-6  # the share of their differences' squares below which a direction is flat
 _THICKNESS = 0.03  # standard deviations: far more than a search's regularisation adds
+
+
+def size_penalties(counts: Floats, least_rows: float) -> Floats:
+    """More than each component can gain by sitting on too few rows to have a shape."""
+    penalties: Floats = 10 * (counts + 1) * np.maximum(least_rows - counts, 0)
+    return penalties
 
 
 def thickened(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:

@@ -1,26 +1,39 @@
 """Which components to merge: those whose union costs the least likelihood."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gmm.arrays import Floats, Integers
+from gmm.fitting.em import State
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
 
 _NEIGHBOURS = 2  # by overlap, and as many by distance
+_SLIGHT = 1e-3  # a responsibility, or an overlap, that adds nothing to a cost
 
 
-def priced(
-    mixture: Mixture, statistics: Statistics, shares: Floats, weights: Floats, bonus: Floats
-) -> list[tuple[float, int, int]]:
-    """The cost and members of each promising pair, cheapest first.
+class Merge(NamedTuple):
+    cost: float  # in log-likelihood
+    a: int
+    b: int
+
+
+def ranked(
+    state: State, responsibilities: Floats, weights: Floats, penalties: Floats
+) -> list[Merge]:
+    """The promising pairs, cheapest first.
 
     The cost is what EM's lower bound loses when the pair's responsibilities are added: a wider
     component, less the mixing weights' entropy, plus the entropy of the pair's overlap. Being
-    rid of component k is worth `bonus[k]`.
+    rid of component k saves `penalties[k]`.
     """
-    members = [np.flatnonzero(line) for line in np.ascontiguousarray((shares > 1e-3).T)]
-    overlaps = np.array([shares[rows, k] @ shares[rows] for k, rows in enumerate(members)])
+    mixture, statistics = state.mixture, state.statistics
+    members = list(map(np.flatnonzero, np.ascontiguousarray((responsibilities > _SLIGHT).T)))
+    overlaps = np.array(
+        [responsibilities[rows, k] @ responsibilities[rows] for k, rows in enumerate(members)]
+    )
     a, b = _neighbours(mixture, overlaps)
     counts = np.maximum(statistics.counts, 1e-9)
     both = counts[a] + counts[b]
@@ -33,17 +46,20 @@ def priced(
     if not mixture.structure.shared:
         merged = mixture.structure.pool(merged)
     costs = (both * covariance.whiten(merged)[1] - volumes[a] - volumes[b]) / 2
-    costs -= _mixing(counts[a], counts[b])
+    costs -= _entropy(counts[a], counts[b])
     for table in statistics.levels.values():
-        costs += _mixing(counts[a], counts[b]) - _mixing(table[a], table[b]).sum(axis=1)
-    for pair in np.flatnonzero(overlaps[a, b] > 1e-3):
+        costs += _entropy(counts[a], counts[b]) - _entropy(table[a], table[b]).sum(axis=1)
+    for pair in np.flatnonzero(overlaps[a, b] > _SLIGHT):
         rows = members[a[pair]]
-        costs[pair] += _mixing(shares[rows, a[pair]], shares[rows, b[pair]]) @ weights[rows]
-    costs = np.nan_to_num(costs - np.maximum(bonus[a], bonus[b]), nan=np.inf)
-    return sorted(zip(costs.tolist(), a.tolist(), b.tolist(), strict=True))
+        costs[pair] += (
+            _entropy(responsibilities[rows, a[pair]], responsibilities[rows, b[pair]])
+            @ weights[rows]
+        )
+    costs = np.nan_to_num(costs - np.maximum(penalties[a], penalties[b]), nan=np.inf)
+    return sorted(map(Merge, costs.tolist(), a.tolist(), b.tolist()))
 
 
-def disjoint(offers: list[tuple[float, int, int]], n: int) -> list[tuple[int, int]]:
+def disjoint(offers: list[Merge], n: int) -> list[tuple[int, int]]:
     """Up to n pairs that can be merged at once.
 
     A pair that touches a chosen one needs a new cost, and may be cheaper than those after it.
@@ -62,11 +78,11 @@ def disjoint(offers: list[tuple[float, int, int]], n: int) -> list[tuple[int, in
     return pairs
 
 
-def merge(statistics: Statistics, pairs: list[tuple[int, int]]) -> Statistics:
+def apply(statistics: Statistics, pairs: list[tuple[int, int]]) -> Statistics:
     """The statistics with each pair added into one component."""
     heavier_first = [sorted(pair, key=lambda k: -statistics.counts[k]) for pair in pairs]
     a, b = np.array(heavier_first).T
-    others = np.setdiff1d(np.arange(len(statistics.counts)), pairs)
+    others = np.delete(np.arange(len(statistics.counts)), pairs)
     return Statistics.stack([statistics[others], statistics[a] + statistics[b]])
 
 
@@ -82,7 +98,7 @@ def _neighbours(mixture: Mixture, overlaps: Floats) -> tuple[Integers, Integers]
     return a, b
 
 
-def _mixing(a: Floats, b: Floats) -> Floats:
+def _entropy(a: Floats, b: Floats) -> Floats:
     """The entropy, in total, of not knowing which of two amounts an item came from."""
     a, b = a + 1e-300, b + 1e-300
     return -a * np.log(a / (a + b)) - b * np.log(b / (a + b))

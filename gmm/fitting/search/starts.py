@@ -10,6 +10,7 @@ from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
 _LLOYD_STEPS = 30
+_LLOYD_TOLERANCE = 3e-3  # of the inertia; EM makes finer moves better
 _LEAP = 1.5  # in Ward's distance from one merge to the next; noise seldom gives as much
 _TREE_ROWS = 512  # agglomeration takes time in the square of this
 
@@ -35,13 +36,14 @@ def partition(
         centres = _agglomerated(points[: max(_TREE_ROWS, 4 * k)], k)
     else:
         centres = _seeds(points, weights, k, rng, far_apart=method != "random_from_data")
+    inertia = np.inf
     for _ in range(_LLOYD_STEPS if method == "kmeans" else 0):
-        shifts = _nearest(centres).statistics(points, weights).shifts
-        centres = centres + shifts
-        if abs(shifts).max() < 1e-3:
+        statistics = _nearest(centres).statistics(points, weights)
+        centres, before, inertia = centres + statistics.shifts, inertia, statistics.squares.sum()
+        if inertia >= (1 - _LLOYD_TOLERANCE) * before:
             break
     labels: Integers = _nearest(centres).score(points).responsibilities.argmax(axis=1)
-    for empty in np.setdiff1d(np.arange(k), labels):
+    for empty in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
         largest = np.flatnonzero(labels == np.bincount(labels).argmax())
         labels[largest[np.argsort(points[largest, 0])[: len(largest) // 2]]] = empty
     return labels
@@ -81,11 +83,11 @@ def _seeds(
     """Rows drawn by weight; if `far_apart`, by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
     norms = np.einsum("ij,ij->i", points, points)
     distances, chosen = np.full(len(points), np.inf), list[int]()
+    n_trials = 2 + int(np.log(k)) if far_apart else 1
     for _ in range(k):
         odds = weights * (distances if far_apart and chosen else distances > 1e-12) + 1e-300
-        trials = rng.choice(
-            len(points), 2 + int(np.log(k)) if far_apart else 1, p=odds / odds.sum()
-        )
+        bounds = odds.cumsum()
+        trials = bounds[:-1].searchsorted(bounds[-1] * rng.random(n_trials), "right")
         to_trials = np.maximum(norms[trials, None] + norms - 2 * points[trials] @ points.T, 0)
         outcomes = np.minimum(distances, to_trials)
         best = (outcomes @ weights).argmin()

@@ -1,16 +1,26 @@
 """The best mixture of a given size: which starts to try, and how long to go on."""
 
+import math
 from collections.abc import Iterator
+
+import numpy as np
 
 from gmm.fitting.em import State
 from gmm.fitting.search.moves import Search
+from gmm.fitting.search.splits import Split
 from gmm.model.structures import STRUCTURES
 from gmm.options import StartMethod
 
 _AGREEING = 4  # starts that reach the same best optimum, after which more are seldom of use
 _SAME = 0.3  # nats within which two short runs have reached one optimum
 _RESTARTS = 12  # on reweighted rows; three suffice if each leads back to the same optimum
-# Each kind of start, and the structure under which it first settles, if not the search's own:
+_OPTIMISM = 4  # how many times its first estimate a split may gain once its neighbours adapt
+_EVIDENT = 16  # where every merge costs so many times the best split's gain, one start is enough
+_LEAST_GAIN = 2e-4  # nats a row, beside one nat in all, for which another round is worth its time
+# A round that ends at a worse optimum shows that there are many, so it uses up less patience than
+# one that comes back to the same.
+ONE_ROUND = 0.4
+# Each kind of start, and the structure under which it first runs, if not the search's own:
 # a stiffer one has fewer optima, and a looser one gets past those of a stiff one.
 _STARTS: list[tuple[StartMethod, str | None]] = [
     ("agglomerative", None),
@@ -24,35 +34,83 @@ _STARTS: list[tuple[StartMethod, str | None]] = [
 ]
 
 
-def best(search: Search, near: State, k: int, patience: float = 2) -> State:
+def from_scratch(search: Search, k: int) -> State:
+    """The best mixture of k components that can be found, as a state of `search.final`."""
+    if search.method or k == 1:
+        return search.refit(search.single(), k)
+    first = _from_kmeans(search, k)
+    if search.costly(k):
+        return restart(search, split_and_merge(search, first))
+    if _promising(search, first, search.splits(first), _EVIDENT):
+        return restart(search, _best_of(search, first, search.single(), patience=3))
+    return search.final.run_from(first.mixture) if search.thorough else first
+
+
+def best(search: Search, near: State, k: int) -> State:
     """The best mixture of k components that can be found, given a good one of any size."""
     if search.method or k == 1:
-        return search.moved(near, k)
-    states = []
-    for state in _starts(search, near, k):
+        return search.refit(near, k)
+    return _best_of(search, _from_kmeans(search, k), near, patience=2)
+
+
+def _from_kmeans(search: Search, k: int) -> State:
+    return search.resume(search.start("kmeans", k, steps=0, tries=1 if search.thorough else 2))
+
+
+def _best_of(search: Search, first: State, near: State, patience: float) -> State:
+    states = [first]
+    for state in _more_starts(search, near, first.mixture.n_components):
         states.append(state)
-        merits = list(map(search.merit, states))
-        if sum(merit > max(merits) - _SAME for merit in merits) >= _AGREEING:
+        scores = list(map(search.score, states))
+        if sum(score > max(scores) - _SAME for score in scores) >= _AGREEING:
             patience = 1
             break
-    return search.improved(max(states, key=search.merit), patience)
+    return split_and_merge(search, max(states, key=search.score), patience)
 
 
-def _starts(search: Search, near: State, k: int) -> Iterator[State]:
-    if not search.thorough:
-        yield search.resumed(search.started("kmeans", k, race=2, steps=0))
-        if not search.costly(k) or k <= 2 * near.mixture.n_components:
-            yield search.moved(near, k)
-        return
-    yield search.moved(near, k)
-    for method, via in _STARTS:
+def _more_starts(search: Search, near: State, k: int) -> Iterator[State]:
+    if not search.costly(k) or k <= 2 * near.mixture.n_components:
+        yield search.refit(near, k)
+    for method, via in _STARTS if search.thorough else ():
         if via:
-            yield search.adopted(search.under(STRUCTURES[via]).started(method, k, race=1), 20)
+            yield search.convert(search.under(STRUCTURES[via]).start(method, k), steps=20)
         else:
-            yield search.started(method, k, race=1, steps=20)
+            yield search.start(method, k, steps=20)
 
 
-def polished(search: Search, state: State) -> State:
+def split_and_merge(search: Search, state: State, patience: float = 2) -> State:
+    """Add components where they help most and remove those that help least, while that pays."""
+    k, rounds, least_gain = state.mixture.n_components, 0, _least_gain(search, state)
+    patience = min(patience, ONE_ROUND) if search.costly(k) else patience
+    while k > 1 and patience > 0:
+        offers = search.splits(state, steps=2)
+        if not (promising := _promising(search, state, offers, _OPTIMISM)):
+            break
+        n = min(2 * promising, math.ceil(k / (2, 3, 6)[rounds % 3]))
+        rival = search.refit(search.split(state, offers, n), k)
+        gain, rounds = search.score(rival) - search.score(state), rounds + 1
+        state = rival if gain > 0 else state
+        if gain < least_gain:
+            patience -= ONE_ROUND if gain < -least_gain else 1
+    return state
+
+
+def _least_gain(search: Search, state: State) -> float:
+    gain = 1 + _LEAST_GAIN * search.rows.size[1]
+    return 10 * gain if search.costly(state.mixture.n_components) else gain
+
+
+def _promising(search: Search, state: State, offers: list[Split], optimism: float) -> int:
+    """How many of the best splits may pay for as many of the cheapest merges."""
+    k = state.mixture.n_components
+    chance = state.mixture.n_parameters / k / 2  # what any component gains from noise
+    gains = np.sort([offer.gain - chance for offer in offers])[::-1]
+    costs = np.array([merge.cost - chance for merge in search.merges(state)[:k]])
+    hopes = optimism * np.maximum(gains[: len(costs)], _least_gain(search, state))
+    return int((costs < hopes).sum())
+
+
+def restart(search: Search, state: State) -> State:
     """If the search is thorough, try the optima close by: bootstrap restarts on the exact rows.
 
     With few rows a column, each row holds its component to itself, so that nearly every way to
@@ -61,15 +119,15 @@ def polished(search: Search, state: State) -> State:
     if not search.thorough:
         return state
     search, patience = search.final, float(_RESTARTS)
-    state = search.entered(state.mixture)
+    state = search.run_from(state.mixture)
     objective = search.objective(state.statistics)
     while state.mixture.n_components > 1 and patience > 0:
         reweighted = search.rows.weighted(search.rng.exponential(search.rows.frequencies))
         mixture = state.mixture
         for _ in range(2):
             mixture = objective.maximize(reweighted.statistics(mixture), mixture)
-        rival = search.entered(mixture)
-        gain = search.merit(rival) - search.merit(state)
+        rival = search.run_from(mixture)
+        gain = search.score(rival) - search.score(state)
         state = rival if gain > 0 else state
         patience -= _RESTARTS / 3 if abs(gain) < _SAME / 10 else 1
     return state

@@ -13,7 +13,7 @@ from gmm.fitting.selection.criteria import Criterion, Rating
 from gmm.model.mixture import Mixture
 from gmm.model.structures import Structure
 
-_PATIENCE = 2  # larger sizes tried after the best so far
+_SMALL = 5  # below this size, one more component often pays only together with the next
 # Effort goes by rank. Most candidates get one M-step; EM seldom lifts one by more places than
 _CONTENDERS = 16  # this, and so many are run to their optimum,
 _PARENTS = 3  # so many are split and merged into the sizes beside them,
@@ -73,10 +73,17 @@ class SizeSearch:
         return self._outcome()
 
     def up_to(self, most: int, careful: bool) -> tuple[Mixture, list[Candidate]]:
-        """Climb in strides until that stops paying, then descend past the best one at a time."""
+        """Climb in strides until that stops paying, then descend past the best one at a time.
+
+        A `careful` search runs each size to its optimum, and goes further beyond the best.
+        """
+        self._careful = careful
         self._share(1, self._single)
         k, climbed = 1, [1]
-        while k < most and len(climbed) - 1 - climbed.index(self._leader.k) < _PATIENCE + (k < 5):
+        while k < most:
+            patience = 2 + (k < _SMALL) if careful else 1
+            if sum(size > self._leader.k for size in climbed) >= patience:
+                break
             k = min(most, k + max(1, k // 2))
             self._step(climbed[-1], k)
             climbed.append(k)
@@ -99,10 +106,14 @@ class SizeSearch:
         k = starts.evident_size(self._searches[self._widest][0].points, most)
         if k not in (1, self._leader.k):
             far = _Cell(self._widest, k)
-            self._improve(far, lambda s, _: s.started("agglomerative", k, race=1), self._leader)
+            self._improve(far, lambda s, _: s.start("agglomerative", k), self._leader)
         while not self._thorough and (cell := self._next([self._leader], self._searched, 1)):
             before = self._loss(cell)
-            self._enter(cell, lambda s, state: s.improved(state, 0.4), self._table[cell].states)
+            self._enter(
+                cell,
+                functools.partial(strategy.split_and_merge, patience=strategy.ONE_ROUND),
+                self._table[cell].states,
+            )
             if self._loss(cell) < before - self._criterion.nat:
                 self._descend(cell.k)
 
@@ -110,10 +121,14 @@ class SizeSearch:
         """Go from one size to another, under the structure that leads and under the widest."""
 
         def move(search: Search, state: State) -> State:
-            state = search.moved(state, k)
+            state = search.refit(state, k) if self._careful else search.resize(state, k)
             # What a split is worth under a shared covariance shows only in the whole mixture.
             alone = self._free and search.structure.shared and len(self._structures) == 1
-            return search.improved(state, 2 if k < 5 else 0.4) if alone else state
+            return (
+                strategy.split_and_merge(search, state, 2 if k < _SMALL else strategy.ONE_ROUND)
+                if alone
+                else state
+            )
 
         for structure in dict.fromkeys([self._ranked(start)[0].structure, self._widest]):
             self._enter(_Cell(structure, k), move, self._table[_Cell(structure, start)].states)
@@ -124,12 +139,12 @@ class SizeSearch:
         self._share(k, self._table[self._ranked(k)[0]].states)
         if self._free and (self._thorough or len(self._structures) > 1):
             searches = self._searches[self._widest]
-            self._share(k, [each.started("agglomerative", k, race=1, steps=0) for each in searches])
+            self._share(k, [each.start("agglomerative", k, steps=0) for each in searches])
 
     def _share(self, k: int, states: list[State]) -> None:
         for cell in (_Cell(structure, k) for structure in self._distinct(k)):
             if cell not in self._table or self._table[cell].states is not states:
-                self._enter(cell, Search.adopted, states)
+                self._enter(cell, Search.convert, states)
 
     def _refine(self, sizes: Sequence[int]) -> None:
         """Spend more on the leading candidates, until those that lead have had it all."""
@@ -137,18 +152,18 @@ class SizeSearch:
             ranked = self._ranked()
             far = 2 * max(ranked[0].k, 2)  # after one M-step, every component has much to gain
             if cell := self._next(ranked[:_CONTENDERS], self._settled, reaches=far):
-                self._improve(cell, Search.resumed, cell)
+                self._improve(cell, Search.resume, cell)
                 self._settled.add(cell)
             elif cell := self._next(ranked[:_PARENTS], self._expanded, reaches=1):
                 for size in sorted({cell.k - 1, cell.k + 1}.intersection(sizes) - {1}):
-                    move = functools.partial(Search.moved, k=size)
+                    move = functools.partial(Search.refit, k=size)
                     self._improve(cell._replace(k=size), move, cell)
             elif cell := self._next(self._finalists, self._searched, reaches=1):
                 self._improve(cell, functools.partial(strategy.best, k=cell.k), cell)
             else:
                 break
         for cell in self._within_reach(self._finalists, 1) if self._thorough else ():
-            self._enter(cell, strategy.polished, self._table[cell].states)
+            self._enter(cell, strategy.restart, self._table[cell].states)
 
     @property
     def _finalists(self) -> list[_Cell]:
