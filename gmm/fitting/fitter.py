@@ -126,19 +126,32 @@ class Fitter:
             return self._given(options.init), []
         sizes, kinds = self._sizes(), self._structures()
         rows = self.counted(self.sample[: sample_size(options)])
-        one_size = isinstance(sizes, list) and len(sizes) == 1
         if self.policy.careful:
             rows = degeneracies.thickened(rows, self.columns, self.rng)
-            if one_size:  # with a choice of K, a pile can have a component at no other's cost
-                rows = degeneracies.uncensored(rows, self.columns.numeric)
+        one_size = isinstance(sizes, list) and len(sizes) == 1
+        # With a choice of K, a pile can have a component at no other's cost.
+        given_k = (
+            degeneracies.uncensored(rows, self.columns.numeric) if self.policy.careful else rows
+        )
+        random_state = self.rng.bit_generator.state
+
+        def from_scratch(k: int, structure: Structure, n: int) -> tuple[Search, list[State]]:
+            self.rng.bit_generator.state = random_state  # the same, whatever was tried before
+            search = self.searcher(given_k, structure)
+            return search, [strategy.from_scratch(search, k) for _ in range(n)]
+
         if isinstance(sizes, list) and one_size and len(kinds) == 1:
-            search, k, candidates = self.searcher(rows, kinds[0]), sizes[0], list[Candidate]()
-            states = []
+            candidates: list[Candidate] = []
+            search, states = from_scratch(sizes[0], kinds[0], options.n_init)
         else:
+            rows = given_k if one_size else rows
             found, candidates = self._select(rows, sizes, kinds)
-            search, k = self.searcher(rows, found.structure), found.n_components
-            states = [search.final.run_from(found, steps=0)]
-        states += [strategy.from_scratch(search, k) for _ in range(options.n_init - len(states))]
+            search = self.searcher(rows, found.structure).final
+            states = [search.run_from(found, steps=0)]
+            # Where optima abound, the choice must not lose to a fit that was asked for that size.
+            if n := options.n_init - (not search.thorough):
+                rivals = from_scratch(found.n_components, found.structure, n)[1]
+                states += [search.run_from(rival.mixture) for rival in rivals]
         best = max(states, key=search.score)
         if data.size[0] > 4 * len(rows):  # slow convergence is cheaper on the sample
             best = search.resume(best, steps=100, tol=1e-6)

@@ -13,7 +13,8 @@ from gmm.options import StartMethod
 
 _AGREEING = 4  # starts that reach the same best optimum, after which more are seldom of use
 _SAME = 0.3  # nats within which two short runs have reached one optimum
-_RESTARTS = 12  # on reweighted rows; three suffice if each leads back to the same optimum
+_RESTARTS, _RETURNS = 12, 3  # on reweighted rows; the fewer if each leads back to the same optimum
+_SHAPE = 0.25  # of the gamma weights; the Bayesian bootstrap's 1 seldom leaves an optimum's basin
 _OPTIMISM = 4  # how many times its first estimate a split may gain once its neighbours adapt
 _EVIDENT = 16  # where every merge costs so many times the best split's gain, one start is enough
 _LEAST_GAIN = 2e-4  # nats a row, beside one nat in all, for which another round is worth its time
@@ -38,12 +39,12 @@ def from_scratch(search: Search, k: int) -> State:
     """The best mixture of k components that can be found, as a state of `search.final`."""
     if search.method or k == 1:
         return search.refit(search.single(), k)
-    first = _from_kmeans(search, k)
+    state = _from_kmeans(search, k)
     if search.costly(k):
-        return restart(search, split_and_merge(search, first))
-    if _promising(search, first, search.splits(first), _EVIDENT):
-        return restart(search, _best_of(search, first, search.single(), patience=3))
-    return search.final.run_from(first.mixture) if search.thorough else first
+        state = split_and_merge(search, state)
+    elif _promising(search, state, search.splits(state), _EVIDENT):
+        state = _best_of(search, state, search.single(), patience=3)
+    return restart(search, state)
 
 
 def best(search: Search, near: State, k: int) -> State:
@@ -118,16 +119,19 @@ def restart(search: Search, state: State) -> State:
     """
     if not search.thorough:
         return state
-    search, patience = search.final, float(_RESTARTS)
+    search, returns = search.final, 0
     state = search.run_from(state.mixture)
     objective = search.objective(state.statistics)
-    while state.mixture.n_components > 1 and patience > 0:
-        reweighted = search.rows.weighted(search.rng.exponential(search.rows.frequencies))
+    for tried in range(1, _RESTARTS + 1) if state.mixture.n_components > 1 else ():
+        weights = search.rng.gamma(_SHAPE * search.rows.frequencies, 1 / _SHAPE)
+        reweighted = search.rows.weighted(weights)
         mixture = state.mixture
         for _ in range(2):
             mixture = objective.maximize(reweighted.statistics(mixture), mixture)
         rival = search.run_from(mixture)
         gain = search.score(rival) - search.score(state)
         state = rival if gain > 0 else state
-        patience -= _RESTARTS / 3 if abs(gain) < _SAME / 10 else 1
+        returns += abs(gain) < _SAME / 10
+        if returns == tried == _RETURNS:
+            break
     return state

@@ -19,6 +19,7 @@ from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
 
 _SILHOUETTE_ROWS = 1000
+_JS_DRAWS, _JS_ERROR = 2000, 0.04  # so many draws give a distance to within this fraction
 
 
 def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
@@ -91,7 +92,10 @@ class Criterion:
         if not self._held_out:
             return best
         close = [i for i, rating in enumerate(ratings) if self._ties(rating, ratings[best])]
-        return min(close, key=lambda i: ratings[i].value) if self.name == "js" else close[0]
+        if self.name == "js":
+            limit = (1 + _JS_ERROR) * min(ratings[i].value for i in close)
+            close = [i for i in close if ratings[i].value <= limit]
+        return close[0]
 
     @property
     def nat(self) -> float:
@@ -109,10 +113,10 @@ class Criterion:
         return log_density - shares @ np.broadcast_to(costs, mixture.n_components), shares
 
     def _ties(self, rating: Rating, best: Rating) -> bool:
-        """Whether the held-out losses are within a standard error of the best."""
+        """Whether the held-out losses are within a standard error of the best; for "js", two."""
         differences = (rating.row_losses - best.row_losses).clip(-10, 10)
         variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
-        return bool(rating.loss - best.loss <= np.sqrt(variance))
+        return bool(rating.loss - best.loss <= (2 if self.name == "js" else 1) * np.sqrt(variance))
 
     def _silhouette(self, labels: Integers) -> float:
         """The mean silhouette width of the first rows, in standard scores; 0 for one cluster."""
@@ -149,7 +153,7 @@ class EvidenceBound(Criterion):
 
 def _distance(first: Mixture, second: Mixture) -> float:
     def log_ratios(own: Mixture, other: Mixture) -> Floats:
-        draws = own.sample(2000, seed=0)[0]
+        draws = own.sample(_JS_DRAWS, seed=0)[0]
         return other.evaluate(draws)[0] - own.evaluate(draws)[0]
 
     return js_distance(log_ratios(first, second), log_ratios(second, first))
