@@ -1,7 +1,9 @@
 """The loops that cut CSV and JSON rows into cells, reading plain numbers on the way.
 
-They release the GIL and make no Python objects. Each fills `numbers` (columns × rows), as
-`Texts.plain_numbers` would, and `spans` (rows × columns × 2), where each cell starts and ends.
+They release the GIL and make no Python objects. Each fills `numbers` (columns × rows), with NaN for
+a missing cell and `UNREAD` for any other that is no plain number, and `spans` (rows × columns × 2),
+where each cell starts and ends.
+
 No library parser comes near on a request's worth of rows (`benchmarks/tables.py`), and none tells
 the line of each row.
 """
@@ -10,18 +12,20 @@ import numpy as np
 from numba import types
 
 from gmm.arrays import Array, Floats
-from gmm.kernels.jit import entry, floats, inner
-from gmm.kernels.text import BYTES, UNREAD, Pointer, byte, inlined, number, pointer, same
+from gmm.data.cells import MISSING
+from gmm.kernels.jit import entry, floats, inlined, inner
+from gmm.kernels.text import BYTES, UNREAD, Pointer, byte, number, pointer, same
 
 LF, CR, COMMA, QUOTE, OPEN_OBJECT = b'\n\r,"{'
+_CASE_BIT = 32  # setting it turns [ and ] into { and }
 _SPACE, _TAB, _COLON, _BACKSLASH, _POINT, _CLOSE_OBJECT = b" \t:\\.}"
 _COUNT_BLOCK = 224  # the most whole vectors whose count fits a byte
 _NULL = tuple(b"null")
+_MARKERS = np.array([int.from_bytes(b"\1" + x.encode()) for x in sorted(MISSING) if len(x) < 8])
 _INT, _SPANS = types.int64, types.Array(types.uint32, 3, "C")
 
-# What `csv_rows` notes of each row.
-LINE, BLANKS_BEFORE, N_CELLS, CONTENT = range(4)
-EMPTY, TEXT, NUMBERS = range(3)
+LINE, BLANKS_BEFORE, N_CELLS, CONTENT = range(4)  # what `csv_rows` notes of each row
+EMPTY, TEXT, NUMBERS = range(3)  # its CONTENT: no cell is filled, none is a number, or some are
 BAD_QUOTE, ENDLESS = -1, -2  # in place of N_CELLS, for a row at which scanning stops
 MOST_CELLS = 2**16  # beyond the width, before a row counts as endless
 
@@ -46,7 +50,7 @@ def count(text: Array, start: int, end: int, wanted: int, unless_before: int) ->
 
 
 def count_lines(text: Array, start: int) -> int:
-    """With the last, even if it is empty."""
+    """Lines end in LF, CR or both. The last one counts even if it is empty."""
     return count(text, start, len(text), LF, -1) + count(text, start, len(text), CR, LF) + 1
 
 
@@ -96,6 +100,17 @@ def _csv_cell(
     return (np.nan if first == last else value), at, breaks
 
 
+@inner
+def _is_marker(data: Pointer, start: int, stop: int) -> bool:
+    """Whether a cell is just one of the spellings of a missing value, such as NA."""
+    word, found = 1, False
+    for at in range(start, min(stop, start + 7)):
+        word = word << 8 | data[at]
+    for marker in _MARKERS:
+        found |= word == marker
+    return found and stop - start < 8
+
+
 @entry(BYTES, _INT, _INT, _INT, _INT, types.boolean, floats(2), _SPANS, types.Array(_INT, 2, "C"))
 def csv_rows(
     text: Array,
@@ -134,7 +149,9 @@ def csv_rows(
                 value, stop, inside = _csv_cell(data, start, end, delimiter, mark)
                 code, breaks = byte(data, stop, end), breaks + inside
             if cell < width:
-                numbers[cell, row], spans[row, cell, 0], spans[row, cell, 1] = value, start, stop
+                is_marker = value == UNREAD and _is_marker(data, start, stop)
+                numbers[cell, row] = np.nan if is_marker else value
+                spans[row, cell, 0], spans[row, cell, 1] = start, stop
             cell += 1
             if cell <= width or not np.isnan(value):  # further empty cells do not count
                 n_cells = cell
@@ -182,11 +199,11 @@ def _past_value(data: Pointer, at: int, end: int) -> int:
                 at += 1 + (data[at] == _BACKSLASH)
             if not depth:
                 return min(at + 1, end)
-        elif code | 32 == OPEN_OBJECT:  # or of an array
+        elif code | _CASE_BIT == OPEN_OBJECT:
             depth += 1
         elif depth:
-            depth -= code | 32 == _CLOSE_OBJECT
-        elif code <= _SPACE or code == COMMA or code | 32 == _CLOSE_OBJECT:
+            depth -= code | _CASE_BIT == _CLOSE_OBJECT
+        elif code <= _SPACE or code == COMMA or code | _CASE_BIT == _CLOSE_OBJECT:
             break
         at += 1
     return min(at, end)
@@ -216,7 +233,7 @@ def json_rows(
     most, room = numbers.shape
     at = _past_space(data, at, end, lines)
     opener = byte(data, at, end)
-    nested, width = opener | 32 == OPEN_OBJECT, 0
+    nested, width = opener | _CASE_BIT == OPEN_OBJECT, 0
     for row in range(room):
         if nested and byte(data, at, end) != opener:
             return 0, 0, at
@@ -236,7 +253,7 @@ def json_rows(
                     return 0, 0, at
                 at = _past_space(data, at + 1, end, lines)
             value, stop = _json_cell(data, at, end)
-            if stop == at or (not nested and data[at] | 32 == OPEN_OBJECT):
+            if stop == at or (not nested and data[at] | _CASE_BIT == OPEN_OBJECT):
                 return 0, 0, at
             numbers[cell, row], spans[row, cell, 0], spans[row, cell, 1] = value, at, stop
             at, cell = _past_space(data, stop, end, lines), cell + 1

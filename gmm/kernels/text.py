@@ -5,16 +5,15 @@ mean. They pass a pointer around, since Numba counts references to an array at e
 """
 
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import int64, types, uint64
 from numba.extending import intrinsic
 
 from gmm.arrays import Array, Floats, Integers
-from gmm.kernels.jit import F, entry, floats, inner, integers
+from gmm.kernels.jit import entry, floats, inlined, inner, integers
 
 BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 Pointer = Any
@@ -28,11 +27,6 @@ _TENS = 10 ** np.arange(9)
 _ROOM = 9 * 10**18 // _TENS  # below _ROOM[n], an int64 can take n more digits
 _ZERO, _COLON, _POINT, _COMMA, _MINUS, _PLUS, _SPACE, _E, _T = b"0:.,-+ eT"
 _EVERY_BYTE = np.uint64(0x0101010101010101)
-
-
-def inlined(function: F) -> F:
-    """As `inner`. A call for each number would cost a tenth of a scan."""
-    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
