@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.tables import media, text, workbook
-from app.tables.arrays import ArrayTable, ColumnTable
+from app.tables.arrays import ColumnTable, MatrixTable
 from app.tables.csv_table import CsvTable
 from app.tables.dialect import sniff
 from app.tables.json_table import JsonTable, ListTable, read_json, read_lines
@@ -111,8 +111,10 @@ class Upload:
             raise DataError("there are no rows")
         limits.check_shape(len(points), 0)
         table: Table
-        if isinstance(points, np.ndarray):
-            table = ArrayTable(points, one_row, options.decimal)
+        if isinstance(points, np.ndarray) and points.dtype.names:
+            table = ColumnTable.of_fields(points, options.decimal)
+        elif isinstance(points, np.ndarray):
+            table = MatrixTable(points, one_row, options.decimal)
         else:
             table = ListTable(points, None if label else expected, options.decimal, one_row)
         limits.check_shape(0, table.width)
@@ -163,7 +165,7 @@ def from_tensors(
     """One matrix under any name, or a column under each of the model's names."""
     (name, array), *others = tensors.items()
     is_column = array.shape[1:] in ((), (1,)) and fold_name(name) in map(fold_name, schema.features)
-    points = ColumnTable(tensors, schema) if others or is_column else array
+    points = ColumnTable.of_tensors(tensors, schema) if others or is_column else array
     return Upload(points, media.NPY, _DEFAULT_LIMITS, {}).rows(schema, on_error)
 
 

@@ -33,6 +33,8 @@ _FILE_TYPES = {
 }
 _LONGEST_QUERY = 8000  # bytes; what common proxies accept
 _FEW_CELLS = 64  # are written as JSON in less time than npy's header
+_FEW_FRAME_CELLS = 2000  # likewise in less time than pandas takes to hand out the columns
+_JSON_CELLS = {"float", "int", "str", "NoneType", "Timestamp"}  # mean the same in either format
 _WIDEST_TEXT = 64  # characters; npy pads every cell of a column to its longest
 
 
@@ -109,14 +111,19 @@ def _from_mapping(cells: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
 
-def _from_pandas(frame: Any) -> NDArray[Any]:
-    """A structured array, as pandas cannot write Parquet without PyArrow."""
-    columns = {str(name): _cells(column) for name, column in frame.items()}
-    if len(columns) < frame.shape[1]:
+def _from_pandas(frame: Any) -> list[dict[str, Any]] | NDArray[Any]:
+    """Records, or else a structured array, as pandas cannot write Parquet without PyArrow."""
+    names = list(map(str, frame.columns.tolist()))
+    if len(set(names)) < len(names):
         raise ClientError("two columns have the same name; rename one", 422)
+    if 0 < frame.size <= _FEW_FRAME_CELLS:
+        cells = frame.to_numpy(object)
+        if _JSON_CELLS.issuperset(kind.__name__ for kind in set(map(type, cells.flat))):
+            return [dict(zip(names, row, strict=True)) for row in cells.tolist()]
+    columns = {str(name): _cells(column) for name, column in frame.items()}
     table = np.empty(len(frame), [(name, cells.dtype) for name, cells in columns.items()])
-    for name, cells in zip(table.dtype.names or (), columns.values(), strict=True):
-        table[name] = cells
+    for name, column in zip(table.dtype.names or (), columns.values(), strict=True):
+        table[name] = column
     return table
 
 

@@ -26,7 +26,7 @@ def _plain(value: Any) -> Any:
     """Arrays, series, ranges and mixtures as lists and dicts; a time or a path as text."""
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else str(value)
-    for method in ("tolist", "to_list", "to_dict"):
+    for method in ("tolist", "to_list", "to_dict", "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()
     return list(value) if isinstance(value, range | tuple | set) else str(value)

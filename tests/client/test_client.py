@@ -70,6 +70,22 @@ def test_one_point_with_an_id_and_an_explanation(client, geyser):
     assert [len(reasons) for reasons in scores.explanation] == [2, 1]
 
 
+def test_a_few_rows_of_a_frame_score_as_they_do_among_many(client):
+    n = 1000
+    frame = pd.DataFrame(
+        {
+            "x": np.random.default_rng(0).normal(size=n).astype("f4"),
+            "gappy": np.where(np.arange(n) % 7, np.arange(n) % 13 / 3, np.nan),
+            "kind": pd.Categorical(["a", None, "b", "a"] * (n // 4)),
+            "at": pd.date_range("2024-03-30", periods=n, freq="10min", tz="Europe/Paris"),
+        }
+    )
+    client.train("framed", frame, time_column="at", n_components=1)
+    for rows in (frame, frame.assign(gappy=frame.x > 0), frame.convert_dtypes()):
+        few, many = client.score("framed", rows[:9]), client.score("framed", rows)
+        assert_allclose(few.log_density, many.log_density[:9], rtol=1e-12)
+
+
 def test_a_fault_names_its_row_among_all_batches(client, geyser):
     points = faithful().copy()
     points[130, 1] = np.inf
