@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import orjson
+import psutil
 
 N_FEATURES, N_COMPONENTS = 16, 8
 FEATURES = [f"x{column}" for column in range(N_FEATURES)]
@@ -123,6 +124,16 @@ def completed(run):
         raise RuntimeError(f"Requests failed:\n{report}")
     count, rate = re.search(r"(\d+) requests in.*Requests/sec: +([\d.]+)", report, re.S).groups()
     return int(count), float(rate)
+
+
+def throughput(server, calls, seconds):
+    """Requests a second, and the server's CPU seconds a request."""
+    process = psutil.Process(server.process.pid)
+    server.http.post(calls[0].path, content=calls[0].body, headers=calls[0].headers)
+    before = sum(process.cpu_times()[:2])
+    with wrk(server, calls, seconds) as run:
+        count, rate = completed(run)
+    return rate, (sum(process.cpu_times()[:2]) - before) / count
 
 
 def print_row(*cells):

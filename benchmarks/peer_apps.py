@@ -56,16 +56,3 @@ def onnx():
 
     api.get("/readyz")(lambda: {})
     return api
-
-
-def empty():
-    """The most that uvicorn can do: take the body and answer `{}`."""
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"2")]
-
-    async def app(scope, receive, send):
-        while (await receive()).get("more_body"):
-            pass
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": b"{}"})
-
-    return app

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import orjson
 import pandas as pd
-import psutil
 
 from benchmarks import load
 from benchmarks.load import SERVER_CORE, Call, pinned, print_header, print_row
@@ -32,15 +31,10 @@ def readings(n):
 
 
 def measure(server, name, frame, seconds):
-    """Requests a second, and the server's CPU seconds a request."""
     sent = frame if name == "context" else frame.drop(columns=["at", "host"])
     records = sent.sample(16).to_dict("records")
     calls = [Call(f"/v1/models/{name}/score", orjson.dumps({"points": [x]})) for x in records]
-    process = psutil.Process(server.process.pid)
-    before = sum(process.cpu_times()[:2])
-    with load.wrk(server, calls, seconds) as run:
-        count, rate = load.completed(run)
-    return rate, (sum(process.cpu_times()[:2]) - before) / count
+    return load.throughput(server, calls, seconds)
 
 
 def main():

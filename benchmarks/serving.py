@@ -1,11 +1,13 @@
-"""Scoring through each interface, beside FastAPI + ONNX Runtime + orjson and an empty response.
+"""Scoring through each interface, beside FastAPI + ONNX Runtime + orjson or Polars.
 
 Every server has one core, and wrk or the client has another. The service runs with a key,
 validation, p-values and metrics. The model has 16 features and 8 full components. The peer
-flags by a threshold on that density, so the default detector does more work than it does.
+flags by a threshold on that density, so the default detector does more work than it does. It is
+sent records and CSV where the service is, and otherwise JSON arrays.
 """
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -17,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-import psutil
+import pandas as pd
 
 from benchmarks import load
 from benchmarks.load import SERVER_CORE, pinned, print_header, print_row
@@ -25,24 +27,29 @@ from gmm_client import Client
 from tests.support.server import GMM_SERVE, UVICORN, Server
 
 KEY = "benchmark"
-to_peer = partial(load.as_json, path="/score")
+PEER_ROUTES = {"arrays": load.as_json, "records": load.as_records, "csv": load.as_csv}
 
-# What is measured, on which server, and by number of points the least ratio to the peer's JSON.
+
+def to_peer(route, points):
+    return PEER_ROUTES[route](points)._replace(path=f"/{route}")
+
+
+def explained(points):
+    return load.as_json(points, f"{load.SCORE}?explain=true")
+
+
+# What is measured, on which server, against which route of the peer, and the least ratio to that
+# for one point and for 1,000.
 CASES = [
-    ("JSON", "gmm serve", load.as_json, {1: 2, 1000: 2}),
-    ("JSON, `uvicorn app.main:app`", "uvicorn", load.as_json, {1: 2, 1000: 2}),
-    ('JSON, `flag_by="density"`', "density", load.as_json, {1: 2, 1000: 2}),
-    ("npy in, npz out", "gmm serve", load.as_npy, {1: 1, 1000: 6}),
-    ("JSON records", "gmm serve", load.as_records, {1: 1, 1000: 1}),
-    ("CSV in and out", "gmm serve", load.as_csv, {}),
-    ("Open Inference Protocol, JSON", "gmm serve", load.as_json_tensor, {1: 1, 1000: 1}),
-    ("Open Inference Protocol, binary", "gmm serve", load.as_binary_tensor, {1: 1, 1000: 6}),
-    (
-        "JSON with `explain`",
-        "gmm serve",
-        partial(load.as_json, path=f"{load.SCORE}?explain=true"),
-        {},
-    ),
+    ("JSON", "gmm serve", load.as_json, "arrays", (2, 2)),
+    ("JSON, `uvicorn app.main:app`", "uvicorn", load.as_json, "arrays", (2, 2)),
+    ('JSON, `flag_by="density"`', "density", load.as_json, "arrays", (2, 2)),
+    ("JSON records", "gmm serve", load.as_records, "records", (1, 2)),
+    ("CSV in and out", "gmm serve", load.as_csv, "csv", (1, 2)),
+    ("npy in, npz out", "gmm serve", load.as_npy, "arrays", (1, 6)),
+    ("Open Inference Protocol, JSON", "gmm serve", load.as_json_tensor, "arrays", (1, 1)),
+    ("Open Inference Protocol, binary", "gmm serve", load.as_binary_tensor, "arrays", (1, 6)),
+    ("JSON with `explain`", "gmm serve", explained, "arrays", None),
 ]
 
 
@@ -68,47 +75,35 @@ def start_servers(stack, folder):
     parameters = {name: model[name] for name in ("weights", "means", "covariances", "threshold")}
     peer_model = orjson.dumps(parameters).decode()
     servers["peer"] = start("peer", [*lean, "benchmarks.peer_apps:onnx"], PEER_MODEL=peer_model)
-    servers["empty"] = start("empty", [*lean, "benchmarks.peer_apps:empty"])
 
     points = load.rows(100)
-    theirs = servers["peer"].http.post("/score", content=to_peer(points).body).json()
-    ours = servers["gmm serve"].score("bench", points)
-    np.testing.assert_allclose(ours["log_density"], theirs["log_density"], rtol=1e-9)
+    ours = servers["gmm serve"].score("bench", points)["log_density"]
+    for route in PEER_ROUTES:
+        answer = servers["peer"].http.post(f"/{route}", content=to_peer(route, points).body)
+        theirs = pd.read_csv(io.BytesIO(answer.content)) if route == "csv" else answer.json()
+        np.testing.assert_allclose(ours, theirs["log_density"], rtol=1e-9)
     return servers
-
-
-def throughput(server, encode, n_points, seconds):
-    """Requests a second, and the server's CPU seconds a request."""
-    process = psutil.Process(server.process.pid)
-    calls = [encode(load.rows(n_points)) for _ in range(16)]
-    server.http.post(calls[0].path, content=calls[0].body, headers=calls[0].headers)
-    before = sum(process.cpu_times()[:2])
-    with load.wrk(server, calls, seconds) as run:
-        count, rate = load.completed(run)
-    return rate, (sum(process.cpu_times()[:2]) - before) / count
 
 
 def over_http(servers, seconds, rounds, only):
     cases = [case for case in CASES if only in case[0]]
-    runs = [(name, server, encode) for name, server, encode, _ in cases]
-    runs += [("peer", "peer", to_peer), ("empty", "empty", to_peer)]
-    print_header("Requests/s", "Ours", "Peer", "Ratio", "Target", "Of empty", "CPU µs, ours / peer")
-    for n_points in (1, 1000):
-        results = {name: [] for name, *_ in runs}
+    runs = {name: (servers[server], encode) for name, server, encode, *_ in cases}
+    runs |= {route: (servers["peer"], partial(to_peer, route)) for *_, route, _ in cases}
+    print_header("Requests/s", "Ours", "Peer", "Ratio", "Target", "CPU µs, ours / peer")
+    for size, n_points in enumerate((1, 1000)):
+        results = {name: [] for name in runs}
         for _ in range(rounds):  # in turn, so that a slow spell of the machine hits all alike
-            for name, server, encode in runs:
-                results[name].append(throughput(servers[server], encode, n_points, seconds))
-        best = {name: max(found) for name, found in results.items()}
-        (peer, peer_cpu), (empty, _) = best["peer"], best["empty"]
-        for name, _, _, targets in cases:
-            rate, cpu = best[name]
+            for name, (server, encode) in runs.items():
+                calls = [encode(load.rows(n_points)) for _ in range(16)]
+                results[name].append(load.throughput(server, calls, seconds))
+        for name, _, _, route, targets in cases:
+            (rate, cpu), (peer, peer_cpu) = max(results[name]), max(results[route])
             print_row(
                 f"{name}, n = {n_points:,}",
                 f"{rate:,.0f}",
                 f"{peer:,.0f}",
                 f"{rate / peer:.2f}x",
-                f"{targets[n_points]}x" if targets else "",
-                f"{rate / empty:.0%}",
+                f"{targets[size]}x" if targets else "",
                 f"{1e6 * cpu:,.0f} / {1e6 * peer_cpu:,.0f}",
             )
 
@@ -126,7 +121,7 @@ def through_clients(servers, folder):
     ours, peer = servers["gmm serve"], servers["peer"]
 
     def ask_peer(points):
-        scores = orjson.loads(peer.http.post("/score", content=to_peer(points).body).content)
+        scores = orjson.loads(peer.http.post("/arrays", content=load.as_json(points).body).content)
         return {name: np.array(column) for name, column in scores.items()}
 
     def write_file(n_points):

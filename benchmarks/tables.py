@@ -65,10 +65,12 @@ def training(body, media_type, options):
 def large_files():
     """From a file's bytes to the trainer's matrix. The peer is told the dialect."""
     german = {"separator": ";", "decimal_comma": True}
+    dates, na = {"try_parse_dates": True}, {"null_values": "NA"}
     for name, make, n, written, told in (
         ("numbers", numbers, 1_340_000, {}, {}),
-        ("an export", export, 1_120_000, {}, {"try_parse_dates": True}),
-        ("an export with NA", export, 1_120_000, {"null_value": "NA"}, {"null_values": "NA"}),
+        ("an export", export, 1_120_000, {}, dates),
+        ("an export with NA", export, 1_120_000, {"null_value": "NA"}, dates | na),
+        ("the same; peer leaves times as text", export, 1_120_000, {"null_value": "NA"}, na),
         ("decimal commas", numbers, 1_340_000, german, german),
     ):
         body = make(n).write_csv(**written).encode()
