@@ -24,6 +24,7 @@ from gmm.errors import DataError
 from gmm.fitting.em import Progress
 from gmm.fitting.fitter import Fitter, Policy, sample_size
 from gmm.fitting.result import Fit
+from gmm.fitting.search.moves import FEW_ROWS
 from gmm.model.mixture import Mixture
 from gmm.options import Start
 
@@ -32,6 +33,7 @@ _AUTO_SHARE = 0.15  # the most that contamination="auto" sets aside
 # Unasked, only wild values go: so few, and so many deviations out, that they are surely mistakes.
 _WILD_SHARE, _WILD_DISTANCE = 0.016, 50
 _STRAY_SHARE = 0.004  # and strays: too few to be a group, or to change the false-alarm rate
+_TOLERANCE = 2e-3  # nats a row that EM may leave unclimbed: no flag depends on less
 _FEWEST_OWN_ROWS = 100  # of entities with a baseline, to calibrate on those alone
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
 # real data is no mixture, AIC's finer detail where that is more than chance.
@@ -162,8 +164,8 @@ def _fitter(
     progress: Progress,
 ) -> Fitter:
     """Stage 2. The views see to fine detail, so with them the search for K can be a quick one."""
-    if options.tol == "auto" and data.size[0] > 2000:  # no flag depends on less, and it is costly
-        options = options.model_copy(update={"tol": 1e-4 if data.size[0] < 100_000 else 2e-3})
+    if options.tol == "auto" and data.size[0] > FEW_ROWS:
+        options = options.model_copy(update={"tol": _TOLERANCE})
     at = np.arange(len(sample))
     if options.flag_by == "auto" and options.n_components == "auto":
         at = np.sort(np.random.default_rng(options.seed).permutation(at)[: affordable(len(at))])
