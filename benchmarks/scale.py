@@ -1,10 +1,12 @@
 """Training from Parquet files that are larger than memory, and on Dask workers.
 
-python -m benchmarks.scale [ROWS]. The default, 50 million, needs 20 GB free in TMPDIR. Linux only.
+    python -m benchmarks.scale [--rows ROWS] [streamed] [distributed]
+
+The default, 50 million rows, needs 20 GB free in TMPDIR; `distributed` uses a fifth. Linux only.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -29,13 +31,10 @@ ITERATIONS = 8
 TRUTH = planted(np.random.default_rng(0), K, D, separation=8)
 
 
-def write_files(folder, n_rows):
-    for at in range(N_FILES):
+def write_files(folder, n_rows, n_files):
+    for at in range(n_files):
         rows = pl.DataFrame(TRUTH.sample(n_rows // N_FILES, seed=at)[0])
         rows.write_parquet(folder / f"{at:02}.parquet", compression="uncompressed")
-    rows.head(5000).write_parquet(folder / "warm-up.parquet")
-    tenth = pl.read_parquet(folder / "0[0-4].parquet")
-    tenth.write_parquet(folder / "group.parquet", row_group_size=n_rows, compression="uncompressed")
 
 
 def train(server, source):
@@ -54,6 +53,10 @@ def train(server, source):
 
 
 def streamed(folder, n_rows):
+    tenth = pl.read_parquet(folder / "0[0-4].parquet")
+    tenth.write_parquet(folder / "group.parquet", row_group_size=n_rows, compression="uncompressed")
+    tenth.head(5000).write_parquet(folder / "warm-up.parquet")
+    os.sync()
     with Server(folder / "server", GMM_DATA_ROOTS=folder) as server:
         train(server, "warm-up.parquet")
         (tenth, _), (whole, peak) = train(server, "0[0-4].parquet"), train(server, "??.parquet")
@@ -97,15 +100,22 @@ def distributed(folder, n_rows):
     yield "Sent in an iteration, over all hops", sent, "", share
 
 
-def main(n_rows=50_000_000):
+def main():
+    parts = {"streamed": streamed, "distributed": distributed}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--rows", type=int, default=50_000_000)
+    given = parser.parse_args()
     print(f"| Measure (d = {D}, K = {K}) | Ours | Beside | Ratio or target |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        write_files(Path(folder), n_rows)
-        for benchmark in streamed, distributed:
+        write_files(
+            Path(folder), given.rows, N_FILES if "streamed" in given.parts else N_FILES // 5
+        )
+        for name in given.parts:
             os.sync()  # or writing back the files takes part of a core
-            for cells in benchmark(Path(folder), n_rows):
+            for cells in parts[name](Path(folder), given.rows):
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

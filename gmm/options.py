@@ -75,7 +75,7 @@ class Prior(StrictModel):
         default="dirichlet_process", description="The kind of prior on a variational fit's weights."
     )
     mean: list[float] | None = Field(default=None, description="Default: the data's mean.")
-    mean_precision: Amount = Field(default=0.01, description="The mean's worth, in rows.")
+    mean_precision: Amount = Field(default=0.01, description="Rows that the mean counts as.")
     degrees_of_freedom: Amount | None = Field(default=None, description="Default: columns + 2.")
     scale: list[list[float]] | list[float] | None = Field(
         default=None,

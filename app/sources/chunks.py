@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import IO, Any, TypeVar, cast
 
-from app.sources.files import Entry
+from app.sources.entries import Entry
 from app.tables import media, parquet, text
 from app.tables.csv_table import CsvTable
 from app.tables.dialect import SAMPLE_BYTES, Dialect, sniff

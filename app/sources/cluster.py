@@ -20,7 +20,7 @@ from gmm.data.schema import Schema
 from gmm.errors import DataError
 
 PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
-CHUNKS_A_SHARE = 8  # fewer tasks spare the scheduler; smaller ones are easier to spill and redo
+CHUNKS_A_SHARD = 8  # fewer tasks spare the scheduler; smaller ones are easier to spill and redo
 
 
 class Cluster(Executor):
@@ -36,15 +36,15 @@ class Cluster(Executor):
         """Each thread gets an equal part, since every pass waits for the last of them."""
         threads = [worker for worker, n in self._client.nthreads().items() for _ in range(n)]
         threads = threads or [None]
-        rounds = math.ceil(len(chunks) / (CHUNKS_A_SHARE * len(threads)))
+        rounds = math.ceil(len(chunks) / (CHUNKS_A_SHARD * len(threads)))
         runs = np.array_split(np.array(chunks), min(rounds * len(threads), len(chunks)))
         submit = partial(self._client.submit, _attempt, work=partial(_read, read), pure=False)
-        shares = [
+        shards = [
             submit(list(run), workers=worker, allow_other_workers=True)
             for run, worker in zip(runs, cycle(threads))
         ]
-        self._check(shares)
-        return Distributed.of(self._client, shares, schema)
+        self._check(shards)
+        return Distributed.of(self._client, shards, schema)
 
     def _check(self, attempts: list[Any]) -> None:
         for future in self._client.map(_fault, attempts, pure=False):

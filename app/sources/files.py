@@ -2,38 +2,16 @@
 
 import os
 import stat
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from app.errors import ForbiddenError
+from app.sources.entries import CHANGED, S3, Entry, matches
 from gmm.errors import DataError
 
-S3 = "s3://"
 SUFFIXES = (".parquet", ".parq", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
-CHANGED = "it changed while the job was reading it"
-
-
-@dataclass(frozen=True)
-class Entry(ABC):
-    """A file or a folder."""
-
-    name: str  # as the caller would write it
-    location: str  # with no link in it
-    size: int | None  # None for a folder
-    version: str = ""
-
-    @abstractmethod
-    def children(self, pattern: str, roots: Sequence[str]) -> Iterator["Entry"]:
-        """Those whose name `matches` the pattern."""
-
-    @abstractmethod
-    def open(self) -> IO[bytes]:
-        """The version that was listed."""
 
 
 class LocalEntry(Entry):
@@ -80,12 +58,6 @@ def find(sources: Sequence[str], roots: Sequence[str]) -> list[Entry]:
     return list(found.values())
 
 
-def matches(name: str, pattern: str) -> bool:
-    """A wildcard passes over hidden files, and over a writer's own, such as _SUCCESS."""
-    hidden = name.startswith((".", "_")) and name[0] != pattern[0]
-    return name == pattern or (fnmatchcase(name, pattern) and not hidden)
-
-
 def _start(source: str, roots: Sequence[str]) -> tuple[str, str, tuple[str, ...]]:
     """The name and location of the part before any wildcard, and the rest."""
     if not roots:
@@ -113,7 +85,7 @@ def _resolved(path: str) -> str:
 
 def _entry(name: str, location: str) -> Entry:
     if location.startswith(S3):
-        from app.sources.objects import S3Entry
+        from app.sources.objects import S3Entry  # needs the s3 extra
 
         return S3Entry.at(name, location)
     return LocalEntry.at(name, location)

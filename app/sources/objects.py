@@ -10,7 +10,7 @@ from typing import IO, Any
 from obstore import exceptions
 
 from app.errors import UnavailableError
-from app.sources.files import CHANGED, S3, Entry, matches
+from app.sources.entries import CHANGED, S3, Entry, matches
 from app.store.bucket import connect
 from gmm.errors import DataError
 

@@ -19,36 +19,36 @@ _GATHERED = 64  # tasks whose results the client holds at once
 
 
 class Distributed(Partitioned):
-    """Each of `shares` is the future of a list of partitions.
+    """Each of `shards` is the future of a list of partitions.
 
-    When a worker dies, Dask computes its shares again. Results are read in the order of the shares,
+    When a worker dies, Dask computes its shards again. Results are read in the order of the shards,
     so where and when each was computed cannot change a sum.
     """
 
-    def __init__(self, client: Any, shares: Sequence[Any], schema: Schema) -> None:
-        self.schema, self._client, self._shares = schema, client, shares
+    def __init__(self, client: Any, shards: Sequence[Any], schema: Schema) -> None:
+        self.schema, self._client, self._shards = schema, client, shards
 
     @classmethod
-    def of(cls, client: Any, shares: Sequence[Any], schema: Schema) -> "Distributed":
-        """Shares whose partitions do not yet know where they start."""
-        sizes = [sum(lengths) for lengths in cls(client, shares, schema)._results(_visit, work=len)]
+    def of(cls, client: Any, shards: Sequence[Any], schema: Schema) -> "Distributed":
+        """Shards whose partitions do not yet know where they start."""
+        sizes = [sum(lengths) for lengths in cls(client, shards, schema)._results(_visit, work=len)]
         starts = [0, *accumulate(sizes[:-1])]
-        return cls(client, client.map(_numbered, shares, starts, pure=False), schema)
+        return cls(client, client.map(_numbered, shards, starts, pure=False), schema)
 
     def map(self, work: Callable[[Rows], T]) -> Iterator[T]:
         return chain.from_iterable(self._results(_visit, work=work))
 
     def derive(self, change: Callable[[Rows], Rows]) -> "Distributed":
-        shares = self._client.map(_derived, self._shares, change=change, pure=False)
-        return Distributed(self._client, shares, self.schema)
+        shards = self._client.map(_derived, self._shards, change=change, pure=False)
+        return Distributed(self._client, shards, self.schema)
 
     def statistics(self, model: Summing[T]) -> T:
-        """One sum a share travels."""
+        """One sum a shard travels."""
         sums: Iterator[list[T]] = self._results(_summed, model=model)
         return reduce(operator.add, chain.from_iterable(sums))
 
     def _results(self, task: Callable[..., T], **arguments: Any) -> Iterator[T]:
-        results = self._client.map(task, self._shares, pure=False, **arguments)
+        results = self._client.map(task, self._shards, pure=False, **arguments)
         try:
             for start in range(0, len(results), _GATHERED):
                 yield from self._client.gather(results[start : start + _GATHERED])
@@ -57,24 +57,24 @@ class Distributed(Partitioned):
                 result.release()
 
 
-def _visit(share: list[Rows], work: Callable[[Rows], T]) -> list[T]:
+def _visit(shard: list[Rows], work: Callable[[Rows], T]) -> list[T]:
     with threads.serial():  # how many tasks run at once is the worker's decision
-        return [work(rows) for rows in share if len(rows)]
+        return [work(rows) for rows in shard if len(rows)]
 
 
-def _summed(share: list[Rows], model: Summing[T]) -> list[T]:
-    parts = _visit(share, lambda rows: rows.statistics(model))
+def _summed(shard: list[Rows], model: Summing[T]) -> list[T]:
+    parts = _visit(shard, lambda rows: rows.statistics(model))
     return [reduce(operator.add, parts)] if parts else []
 
 
-def _derived(share: list[Rows], change: Callable[[Rows], Rows]) -> list[Rows]:
+def _derived(shard: list[Rows], change: Callable[[Rows], Rows]) -> list[Rows]:
     """Apart from `_visit`, since Dask expects tasks of one name to take equally long."""
-    return _visit(share, change)
+    return _visit(shard, change)
 
 
-def _numbered(share: list[Rows], first_row: int) -> list[Rows]:
-    starts = accumulate(map(len, share), initial=first_row)
-    return [replace(rows, first_row=start) for rows, start in zip(share, starts, strict=False)]
+def _numbered(shard: list[Rows], first_row: int) -> list[Rows]:
+    starts = accumulate(map(len, shard), initial=first_row)
+    return [replace(rows, first_row=start) for rows, start in zip(shard, starts, strict=False)]
 
 
 def _nbytes(rows: Rows) -> int:

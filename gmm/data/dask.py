@@ -46,17 +46,17 @@ def partitioned(
     if weights is not None or groups is not None:
         lengths = dask.compute(*map(dask.delayed(len), blocks))
     weights, groups = _cut(weights, "sample_weight", lengths), _cut(groups, "groups", lengths)
-    share = dask.delayed(partial(_share, schema=schema, own_labels=inferred), pure=False)
-    shares = [
-        share(at, block, weights and weights[at], groups and groups[at])
+    shard = dask.delayed(partial(_shard, schema=schema, own_labels=inferred), pure=False)
+    shards = [
+        shard(at, block, weights and weights[at], groups and groups[at])
         for at, block in enumerate(blocks)
     ]
     rows: Partitioned
     if client:
-        rows = Distributed.of(client, client.compute(shares), schema)
+        rows = Distributed.of(client, client.compute(shards), schema)
     else:
         keep = dask.delayed(Spill().keep, pure=False)
-        rows = Spilled(dask.compute(*(keep(x[0]) for x in shares), scheduler="threads"), schema)
+        rows = Spilled(dask.compute(*(keep(x[0]) for x in shards), scheduler="threads"), schema)
     return with_shared_levels(rows, list(schema.levels)) if inferred else rows
 
 
@@ -86,7 +86,7 @@ def _cut(column: Any, name: str, lengths: tuple[int, ...]) -> list[Any] | None:
     return list(array.rechunk((lengths,)).to_delayed())
 
 
-def _share(
+def _shard(
     at: int, block: Any, weights: Any, groups: Any, schema: Schema, own_labels: bool
 ) -> list[Rows]:
     try:

@@ -22,7 +22,7 @@ from gmm.data.schema import Schema
 from gmm.data.table import Column, stack
 from gmm.data.texts import Texts
 
-SAMPLE_CELLS = 2**19  # that roles are judged on
+SAMPLE_CELLS = 2**19  # that roles are inferred from
 FEWEST_SAMPLE_ROWS = 1000
 _COUNTED_ROWS = 1000  # a partition's first, which show a row counter
 

@@ -32,7 +32,7 @@ class Marginals:
         top, log_rarities = self._complete
         for batch in mixture.batches(values):
             given, rows = mixture.conditionals(values[batch]), filled[batch]
-            log_density[batch], responsibilities[batch] = given.log_density, given.shares
+            log_density[batch], responsibilities[batch] = given.log_density, given.responsibilities
             volumes = np.zeros((len(rows), self._terms.shape[2]))
             volumes[given.rows, : mixture.n_components] = given.log_volumes
             rarity = self._log_rarity(rows, given.log_density, volumes)
@@ -40,7 +40,7 @@ class Marginals:
             missing = np.isnan(rows)
             equivalent[batch] = np.where(missing.any(axis=1), top - depths, given.log_density)
 
-            owners = given.shares.argmax(axis=1)
+            owners = given.responsibilities.argmax(axis=1)
             rows[given.rows, given.columns] = given.means[
                 np.arange(len(given.rows)), owners[given.rows]
             ]

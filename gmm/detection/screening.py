@@ -111,8 +111,8 @@ def distances(mixture: Mixture, values: Floats, columns: Integers | slice = slic
         cells = values[batch, columns].astype(np.float64)
         cells[:, list(mixture.categories)] = np.nan
         given = mixture.conditionals(cells)
-        owners = given.shares.argmax(axis=1)
-        depth = peaks[owners] - given.log_density - np.log(given.shares.max(axis=1))
+        owners = given.responsibilities.argmax(axis=1)
+        depth = peaks[owners] - given.log_density - np.log(given.responsibilities.max(axis=1))
         with_gaps, firsts = np.unique(given.rows, return_index=True)
         depth[with_gaps] += given.log_volumes[firsts, owners[with_gaps]]
         depths[batch] = depth

@@ -14,6 +14,7 @@ from gmm.errors import DataError, OptionError
 from gmm.fitting import em
 from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, no_progress
+from gmm.fitting.objective import fixed_parameters
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.result import Fit
 from gmm.fitting.search import degeneracies, starts, strategy
@@ -49,13 +50,13 @@ def sample_size(options: FitOptions) -> int:
 
 @dataclass(frozen=True)
 class Policy:
-    """How "auto" options are resolved."""
+    """How "auto" options are resolved. `gmm.fit` looks for clusters, a detector for a density."""
 
     most_components: int = 64
     search_penalty: float = 0  # see `Criterion`
     tolerance: float = Regularizer.tolerance
     least_share: float = Regularizer.least_share
-    careful: bool = False  # whether the likeliest clusters are worth a wider search
+    careful: bool = False  # whether to search longer, for the likeliest clusters
 
 
 class Fitter:
@@ -79,18 +80,14 @@ class Fitter:
         d = len(self.columns.numeric)
         enough = min(FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2, _MANY_ROWS)
         self._few_rows = policy.careful and len(self.sample) < enough
-        fixed = {}
-        if isinstance(options.init, Start):
-            given = self._given(options.init)
-            parts = {"weights": given.weights, "means": given.means, "covariances": given.blocks}
-            fixed = {name: part for name, part in parts.items() if name in options.fixed}
+        given = self._given(options.init) if isinstance(options.init, Start) else None
         self.regularizer = Regularizer(
             self.columns,
             options.regularization,
             None if self._variational else options.prior,
             policy.tolerance,
             policy.least_share,
-            fixed=fixed,
+            fixed=fixed_parameters(given, options.fixed) if given else {},
         )
         self.stage, self._moves = "search", itertools.count(1)
         named = isinstance(options.init, str) and options.init != "auto"
@@ -153,7 +150,7 @@ class Fitter:
                 rivals = from_scratch(found.n_components, found.structure, n)[1]
                 states += [search.run_from(rival.mixture) for rival in rivals]
         best = max(states, key=search.score)
-        if data.size[0] > 4 * len(rows):  # slow convergence is cheaper on the sample
+        if data.size[0] > 4 * len(rows):  # slow convergence is much cheaper on the sample
             best = search.resume(best, steps=100, tol=1e-6)
         # A Dirichlet process expects its weights to fall.
         return best.mixture.heaviest_first(), candidates
@@ -206,7 +203,7 @@ class Fitter:
         """The final run. To go on with an earlier one, name the `origin` at which that started."""
         options, (n_rows, total) = self.options, data.size
         row_weight = min(1, total / n_rows)
-        if self._in_units:  # the sample may be reweighted, or written out
+        if self._in_units:  # the sample may be reweighted, or have its weights expanded
             row_weight = (
                 self._row_weight * total / self.sample.size[1] * min(1, len(self.sample) / n_rows)
             )
@@ -222,10 +219,10 @@ class Fitter:
             objective = regularizer.objective(first, start.structure)
             state = State.of(start, statistics, objective)
             outcome = em.converge(state, data, objective, options, tol, self.progress)
-            strength = regularizer.share(first, start.structure)
+            strength = regularizer.resolved_strength(first, start.structure)
             return Fit(*outcome, total, strength, [], n_fixed=objective.n_fixed(*start.means.shape))
 
-        # A prior is worth so many observations, whatever one of them weighs.
+        # A prior counts as so many observations, whatever one of them weighs.
         counted = Adjusted(data, lambda found, _: found * (1 / row_weight))
         statistics *= 1 / row_weight
         bound = self._bound(statistics, start.structure, regularizer.columns)

@@ -1,5 +1,6 @@
 """What EM climbs, the log-likelihood plus a conjugate log-prior, and the M-step that climbs it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -12,20 +13,26 @@ from gmm.model.statistics import Statistics
 from gmm.model.structures import Structure
 
 
+def fixed_parameters(mixture: Mixture, names: Collection[str]) -> dict[str, Floats]:
+    """`Objective.fixed`, for the `names` in the option of that name."""
+    parts = {"weights": mixture.weights, "means": mixture.means, "covariances": mixture.blocks}
+    return {name: part for name, part in parts.items() if name in names}
+
+
 @dataclass(frozen=True)
 class Objective:
-    """Regularisation and a caller's prior both act as imaginary rows in each component."""
+    """Regularisation and a caller's prior both act as pseudo-observations in each component."""
 
     structure: Structure
-    scatter: Floats  # theirs: (d, d), or (d,) for a diagonal structure
-    scatter_rows: float = 0.0
-    mean: Floats | None = None
-    mean_rows: float = 0.0
-    weight_rows: float = 0.0
+    scatter: Floats  # their scatter: (d, d), or (d,) for a diagonal structure
+    scatter_rows: float = 0.0  # how many of them inform a covariance
+    mean: Floats | None = None  # their mean (d,)
+    mean_rows: float = 0.0  # how many inform a mean
+    weight_rows: float = 0.0  # how many inform a weight
     levels: dict[int, Floats] = field(default_factory=dict)  # their counts, by categorical column
     floor: Floats | None = None  # a constraint: no covariance is smaller than this diagonal
     fixed: dict[str, Floats] = field(default_factory=dict)  # weights, means or blocks to keep
-    is_bound: ClassVar[bool] = False  # whether it bounds the evidence, and so is worth reporting
+    is_bound: ClassVar[bool] = False  # whether it bounds the evidence, and so makes the trace
 
     def maximize(self, statistics: Statistics, current: Mixture | None = None) -> Mixture:
         """The M-step. Where it has no closed form, it goes on from the `current` mixture."""
@@ -59,8 +66,8 @@ class Objective:
         if self.floor is not None:
             blocks = covariance.raised_to(blocks, structure.pool(self.floor[None])[0])
         if structure.projection:
-            shares = weights if rows is None else rows / rows.sum()
-            blocks = structure.project(blocks, shares, current.blocks if current else None)
+            proportions = weights if rows is None else rows / rows.sum()
+            blocks = structure.project(blocks, proportions, current.blocks if current else None)
         if fixed:
             weights, means = fixed.get("weights", weights), fixed.get("means", means)
             blocks = fixed.get("covariances", blocks)
@@ -73,10 +80,10 @@ class Objective:
 
     def log_prior(self, mixture: Mixture) -> float:
         """Up to a constant."""
-        sharing = mixture.n_components / len(mixture.blocks)
-        cost = sharing * self.scatter_rows * mixture.log_determinants.sum()
-        if self.scatter.any():
-            cost += sharing * (mixture.precisions * self.scatter).sum()
+        cost = self.scatter_rows * sum(mixture.log_determinants.tolist())
+        if np.count_nonzero(self.scatter):
+            cost += (mixture.precisions * self.scatter).sum()
+        cost *= mixture.n_components / len(mixture.blocks)  # a shared block counts for each
         if self.mean is not None:
             offsets = covariance.outer(mixture.means - self.mean, mixture.blocks)
             cost += self.mean_rows * (mixture.precisions * offsets).sum()

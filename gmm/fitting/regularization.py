@@ -14,17 +14,20 @@ from gmm.model.statistics import Statistics
 from gmm.model.structures import Structure
 from gmm.options import Prior
 
-_STRENGTHS = 10.0 ** np.arange(-4, 3.1, 0.25)  # imaginary rows a component
+_PSEUDO_ROWS = 10.0 ** np.arange(-4, 3.1, 0.25)  # the numbers that "auto" tries for a component
+_SURE_ROWS = 20  # from which a component's variances say how narrow the data can be
 
 
 @dataclass(frozen=True)
 class Regularizer:
+    """A number for `strength` is a ridge; "auto" shrinks towards the pooled variances."""
+
     columns: Columns
     strength: float | Literal["auto"]
     prior: Prior | None = None
     tolerance: float = 0.02  # nats a cell that "auto" gives up to stay nearer maximum likelihood
     least_share: float = 1e-9  # of the within-component variance; keeps repeated columns fittable
-    least_rows: float = 0.0
+    least_rows: float = 0.0  # pseudo-observations that "auto" adds in any case
     floored: bool = True  # dequantized rows need no floor, which is costly to impose
     row_weight: float = 1.0  # what one observation weighs
     fixed: dict[str, Floats] = field(default_factory=dict)  # see `Objective`
@@ -34,14 +37,13 @@ class Regularizer:
         columns, k = self.columns, len(statistics.counts)
         average_count = statistics.counts.sum() / k
         if self.strength == "auto":
-            spreads = covariance.variances(statistics.scatter) / (
-                statistics.counts[:, None] + 1e-300
-            )
-            spreads = np.maximum(spreads, np.maximum(columns.floor, 1e-22 * columns.variances))
-            within = statistics.counts @ spreads / (k * average_count)
-            rows = self.row_weight * self._imaginary_rows(statistics, structure, within)
+            counts = statistics.counts
+            variances = covariance.variances(statistics.scatter) / (counts[:, None] + 1e-300)
+            variances = np.maximum(variances, np.maximum(columns.floor, 1e-22 * columns.variances))
+            within = counts @ variances / (k * average_count)
+            rows = self.row_weight * self._pseudo_rows(statistics, structure, within)
             # The least amount goes by the narrowest real component, which it must not widen.
-            narrowest = spreads[statistics.counts >= min(20, average_count * 0.99)].min(axis=0)
+            narrowest = variances[counts >= min(_SURE_ROWS, average_count * 0.99)].min(axis=0)
             least = max(self.least_rows, self.least_share * average_count)
             ridge = rows * within + np.maximum(least * narrowest, 1e-12 * average_count * within)
             rows += least
@@ -57,18 +59,16 @@ class Regularizer:
         )
         return self._with_prior(objective, self.prior, k) if self.prior else objective
 
-    def share(self, statistics: Statistics, structure: Structure) -> float:
+    def resolved_strength(self, statistics: Statistics, structure: Structure) -> float:
         """The strength in the option's own terms, averaged over the columns that vary."""
         if self.strength != "auto":
             return self.strength
         objective = replace(self, prior=None).objective(statistics, structure)
         ridge = covariance.variances(objective.scatter[None])[0] / statistics.counts.mean()
-        shares = (ridge / self.columns.variances)[~self.columns.constant]
-        return float(shares.mean()) if len(shares) else 0.0
+        fractions = (ridge / self.columns.variances)[~self.columns.constant]
+        return float(fractions.mean()) if len(fractions) else 0.0
 
-    def _imaginary_rows(
-        self, statistics: Statistics, structure: Structure, within: Floats
-    ) -> float:
+    def _pseudo_rows(self, statistics: Statistics, structure: Structure, within: Floats) -> float:
         """The fewest that predict new rows nearly as well as any number does.
 
         Leave-one-out loss has a closed form in the scatter's eigenvalues if all rows are given the
@@ -83,11 +83,10 @@ class Regularizer:
         if structure.diagonal:  # each column is a problem of its own
             spectra: Array = (scatter / within)[..., None]
         else:
-            spectra = np.linalg.eigvalsh(scatter / np.sqrt(within) / np.sqrt(within)[:, None])[
-                :, None
-            ]
+            roots = np.sqrt(within)
+            spectra = np.linalg.eigvalsh(scatter / roots / roots[:, None])[:, None]
         spectra, n = np.maximum(spectra, 0), np.maximum(counts, 2)
-        rows = _STRENGTHS[:, None, None, None]
+        rows = _PSEUDO_ROWS[:, None, None, None]
         leverage = (spectra / (spectra + rows)).sum(axis=-1, keepdims=True) / (n - 1)
         leverage = np.minimum(leverage, 1 - 1e-9)
         distance = (n - 1 + rows) * n / (n - 1) * leverage / (1 - leverage)
@@ -95,7 +94,7 @@ class Regularizer:
         loss = ((volume + np.log1p(-leverage) + distance) * counts).sum(axis=(1, 2, 3))
         loss /= 2 * counts.sum() * len(within)
         chosen = np.argmax(loss <= loss.min() + self.tolerance)
-        return float(_STRENGTHS[chosen]) if chosen else 0.0
+        return float(_PSEUDO_ROWS[chosen]) if chosen else 0.0
 
     def _with_prior(self, objective: Objective, prior: Prior, k: int) -> Objective:
         d, diagonal = len(self.columns.means), objective.structure.diagonal

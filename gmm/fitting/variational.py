@@ -86,7 +86,7 @@ class Posterior:
     degrees_of_freedom: Floats  # (K,)
 
     @property
-    def log_determinant_gaps(self) -> Floats:
+    def log_determinant_bias(self) -> Floats:
         """E log |precision| - log |E precision|."""
         d, freedom = self.centre.means.shape[1], self.degrees_of_freedom
         digammas = scipy.special.digamma((freedom[:, None] - np.arange(d)) / 2)
@@ -95,7 +95,7 @@ class Posterior:
     def for_e_step(self) -> Mixture:
         """Its components' log-densities are the expectations of the true ones."""
         d = self.centre.means.shape[1]
-        uncertainty = (d / self.mean_precisions - self.log_determinant_gaps) / 2
+        uncertainty = (d / self.mean_precisions - self.log_determinant_bias) / 2
         return self.centre.with_log_weights(self.weights.mean_log - uncertainty)
 
 
@@ -103,7 +103,7 @@ class Posterior:
 class Variational(Objective):
     """The evidence lower bound. `scatter_rows` is the prior's degrees of freedom.
 
-    A mixture's `weights` are here the components' shares of the `total` weight of the rows.
+    A mixture's `weights` are here the components' fractions of the `total` weight of the rows.
     """
 
     weight_prior: Dirichlet | StickBreaking
@@ -161,7 +161,7 @@ class Variational(Objective):
         before, after = self.scatter_rows, posterior.degrees_of_freedom
         log_scale = covariance.whiten(self.scatter[None])[1][0] - d * math.log(2)
         precisions = (
-            (before - after) / 2 * posterior.log_determinant_gaps
+            (before - after) / 2 * posterior.log_determinant_bias
             + after * d / 2 * (1 - np.log(after / 2))
             + scipy.special.multigammaln(after / 2, d)
         ).sum() + k * (before / 2 * log_scale - scipy.special.multigammaln(before / 2, d))

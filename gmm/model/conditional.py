@@ -12,10 +12,10 @@ Moments = Callable[["Conditionals"], tuple[Floats, Floats]]
 
 @dataclass(frozen=True)
 class Conditionals:
-    """Each missing numeric cell is a one-dimensional mixture, weighted by its row's `shares`."""
+    """Each missing numeric cell is a one-dimensional mixture, with its row's responsibilities."""
 
     log_density: Floats  # (n,)
-    shares: Floats  # (n, K) responsibilities
+    responsibilities: Floats  # (n, K)
     rows: Integers  # (cells,)
     columns: Integers  # (cells,) positions in a row
     means: Floats  # (cells, K)
@@ -31,14 +31,14 @@ class Conditionals:
     ) -> None:
         """In place, write each missing cell's mean or likeliest level, and its deviation."""
         means, variances = moments(self) if moments else (self.means, self.variances)
-        shares = self.shares[self.rows]
-        mean = (shares * means).sum(axis=1)
+        weights = self.responsibilities[self.rows]
+        mean = (weights * means).sum(axis=1)
         between = (means - mean[:, None]).clip(-1e150, 1e150) ** 2
         values[self.rows, self.columns] = mean
-        deviations[self.rows, self.columns] = np.sqrt((shares * (variances + between)).sum(axis=1))
+        deviations[self.rows, self.columns] = np.sqrt((weights * (variances + between)).sum(axis=1))
         for j, table in categories.items():
             missing = np.isnan(values[:, j])
-            values[missing, j] = (self.shares[missing] @ table[:, :-1]).argmax(axis=1)
+            values[missing, j] = (self.responsibilities[missing] @ table[:, :-1]).argmax(axis=1)
             deviations[missing, j] = np.nan
 
 

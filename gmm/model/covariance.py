@@ -24,7 +24,7 @@ def outer(vectors: Floats, like: Floats) -> Floats:
 
 
 def spread(values: Floats, like: Floats) -> Floats:
-    """One value a component, shaped to broadcast against blocks."""
+    """Values (K,), shaped to broadcast against blocks."""
     return values[:, None] if like.ndim == 2 else values[:, None, None]
 
 
@@ -82,8 +82,8 @@ def raised_to(blocks: Floats, floor: Floats) -> Floats:
     if not np.isfinite(log_determinants).all():
         return blocks
     whiteners = whiteners[:, :d]
-    shares, axes = eigh((whiteners * floor) @ whiteners.mT)
-    lift = both @ whiteners.mT @ axes * np.sqrt(np.maximum(2 * shares - 1, 0))[:, None]
+    ratios, axes = eigh((whiteners * floor) @ whiteners.mT)
+    lift = both @ whiteners.mT @ axes * np.sqrt(np.maximum(2 * ratios - 1, 0))[:, None]
     raised = blocks.copy()
     raised[binding] += lift @ lift.mT
     return raised

@@ -25,8 +25,8 @@ def checked(
     if covariance_type not in STRUCTURES:
         raise OptionError(f"covariance_type must be one of {', '.join(STRUCTURES)}")
     structure = STRUCTURES[covariance_type]
-    shares = _probabilities("weights", weights, (-1,))
-    centres = _numbers("means", means, (len(shares), -1))
+    proportions = _probabilities("weights", weights, (-1,))
+    centres = _numbers("means", means, (len(proportions), -1))
     k, d = centres.shape
     given = _numbers("covariances", covariances, structure.shape(k, d), LIMIT**2)
     blocks = structure.to_blocks(given, d)
@@ -44,7 +44,7 @@ def checked(
         raise OptionError("means and categories must together cover columns 0, 1, …")
     if not all(table.all() for table in tables.values()):
         raise OptionError("categories must give every level some probability")
-    return shares, centres, blocks, structure, dict(sorted(tables.items()))
+    return proportions, centres, blocks, structure, dict(sorted(tables.items()))
 
 
 def _close(matrices: Floats, others: Floats, tolerance: float) -> bool:

@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from gmm.arrays import Floats
+from gmm.data.caching import cached_property
 from gmm.kernels import linalg
 from gmm.model import covariance
 from gmm.options import CovarianceType
@@ -111,7 +112,7 @@ class Structure:
         """Whether a mixture stays in the structure when one column changes its unit."""
         return self.code[1] != "I" and self.code[2] in ("I", self.code[1])
 
-    @property
+    @cached_property
     def diagonal(self) -> bool:
         return self.code[2] == "I"
 

@@ -28,15 +28,21 @@ class BayesianGaussianMixture(BaseMixture):
     weight_concentration_prior : float, optional
         1 / `n_components` by default.
     mean_precision_prior : float, optional
-        What the prior mean is worth, in rows; 1 by default.
+        How many rows the prior mean counts as; 1 by default.
     mean_prior : (d,), optional
         The rows' mean by default.
     degrees_of_freedom_prior : float, optional
         d by default.
     covariance_prior : (d, d); (d,) for "diag"; float for "spherical"; optional
         The rows' covariance by default.
+    covariance_type, tol, reg_covar, max_iter, n_init, init_params
+        As in `GaussianMixture`, like `random_state`, `warm_start` and the two for progress.
 
-    The other parameters are those of `GaussianMixture`.
+    Attributes
+    ----------
+    weight_concentration_ : (K,), or a pair of them for a Dirichlet process
+    mean_precision_, degrees_of_freedom_ : (K,)
+        The posterior's parameters. The other attributes are those of `GaussianMixture`.
     """
 
     def __init__(

@@ -23,7 +23,9 @@ class GaussianMixture(BaseMixture):
     Parameters
     ----------
     n_components : int, a list of candidates, or "auto"
+        The number K of components. Candidates are compared by BIC.
     covariance_type : "full", "tied", "diag", "spherical", an mclust code, a list, or "auto"
+        The covariances' structure, or candidates for it. "auto" compares all 14.
     tol : float or "auto"
         Stop when less than this is left to gain, in nats a row. 0 takes `max_iter` steps.
     reg_covar : float or "auto"
@@ -33,14 +35,30 @@ class GaussianMixture(BaseMixture):
     n_init : int
         Independent searches, of which the best is kept.
     init_params : "auto", "kmeans", "k-means++", "random", "random_from_data" or "agglomerative"
+        "auto" searches by splits and merges. A named start is the best of four short runs.
     weights_init : (K,), optional
     means_init : (K, d), optional
     precisions_init : in the shape of `covariances_`, optional
+        Where EM starts. Those that are not given are estimated from the rows.
     random_state : int, RandomState or None
+        The source of every random choice, in `fit` and in `sample`.
     warm_start : bool
         Whether `fit` goes on from the fitted attributes.
     verbose, verbose_interval : int
         Whether to print progress, and every how many iterations.
+
+    Attributes
+    ----------
+    weights_ : (K,)
+    means_ : (K, d)
+    covariances_, precisions_, precisions_cholesky_ : (K, d, d)
+        But (d, d) for "tied", (K, d) for "diag" and (K,) for "spherical".
+    covariance_type_ : str
+        The structure that was chosen.
+    converged_ : bool
+    n_iter_ : int
+    lower_bound_, lower_bounds_ : float, list
+        The mean log-likelihood after the last iteration, and after each.
     """
 
     def __init__(
@@ -122,7 +140,7 @@ class GaussianMixture(BaseMixture):
 
 
 def _around(means: Floats, rows: Rows, variances: Floats, structure: Structure) -> Mixture:
-    """A mixture at `means`, with the shares and the common spread of the rows nearest to each."""
+    """A mixture at `means`, with the weights and pooled variances of the rows nearest to each."""
     if means.shape[1:] != rows.values.shape[1:]:
         raise OptionError(f"means_init must have {rows.values.shape[1]} columns")
     k, narrow = len(means), 1e-6 * variances

@@ -18,7 +18,9 @@ from gmm.model.divergence import js_distance
 from gmm.model.mixture import Mixture
 from gmm.model.statistics import Statistics
 
-_SILHOUETTE_ROWS = 1000
+_SILHOUETTE_ROWS = 1000  # its cost goes by their square
+_HELD_OUT_ROWS = 2000  # with fewer rows, more than one fold is held out in turn
+_WILD_LOSS = 10  # nats beyond the bulk of the rows, past which one row must not decide
 _JS_DRAWS, _JS_ERROR = 2000, 0.04  # so many draws give a distance to within this fraction
 
 
@@ -44,12 +46,8 @@ class Criterion:
         self, name: options.Criterion, rows: Rows, columns: Columns, search_penalty: float = 0
     ) -> None:
         """`search_penalty` × log n is added to AIC for each component that had to be found."""
-        self.name, self._rows, self._columns, self._search_penalty = (
-            name,
-            rows,
-            columns,
-            search_penalty,
-        )
+        self.name, self._rows, self._columns = name, rows, columns
+        self._search_penalty = search_penalty
         self.training, self._held_out = [rows], []
         if name in ("heldout", "js"):
             n_folds = 2 if name == "js" else 4
@@ -57,7 +55,9 @@ class Criterion:
             if fold.max() + 1 < n_folds:  # nothing can be held out
                 self.name = "bic"
                 return
-            used = range(n_folds if name == "js" else min(n_folds, math.ceil(2000 / len(rows))))
+            used = range(
+                n_folds if name == "js" else min(n_folds, math.ceil(_HELD_OUT_ROWS / len(rows)))
+            )
             self.training = [rows[fold != f] for f in used]
             self._held_out = [rows[fold == f] for f in used]
             self._weights = np.concatenate([part.frequencies for part in self._held_out])
@@ -66,24 +66,23 @@ class Criterion:
         if self._held_out:
             pairs = zip(mixtures, self._held_out, strict=True)
             losses = np.concatenate([-self._scores(mixture, rows)[0] for mixture, rows in pairs])
-            # One wild row must not decide: past the bulk, losses count by their logarithm.
-            knee = np.quantile(losses, 0.99) + 10
+            # Past the knee, losses count by their logarithm.
+            knee = np.quantile(losses, 0.99) + _WILD_LOSS
             losses = np.minimum(losses, knee) + np.log1p(np.maximum(losses - knee, 0))
             loss = float(np.average(losses, weights=self._weights))
             return Rating(_distance(*mixtures) if self.name == "js" else -loss, loss, losses)
         (mixture,), rows = mixtures, self._rows
-        log_density, shares = self._scores(mixture, rows)
+        log_density, responsibilities = self._scores(mixture, rows)
         if self.name == "silhouette":
-            width = self._silhouette(shares[:_SILHOUETTE_ROWS].argmax(axis=1))
+            width = self._silhouette(responsibilities[:_SILHOUETTE_ROWS].argmax(axis=1))
             return Rating(width, -width)
         if self.name == "icl":
-            log_density = log_density + np.log(shares.max(axis=1))
+            log_density = log_density + np.log(responsibilities.max(axis=1))
         total, size = float(log_density @ rows.frequencies), mixture.n_parameters
         value = aic(total, size) if self.name == "aic" else bic(total, size, rows.size[1])
         if self.name == "aic":
-            value += (
-                self._search_penalty * math.log(max(rows.size[1], 1)) * (mixture.n_components - 1)
-            )
+            log_n = math.log(max(rows.size[1], 1))
+            value += self._search_penalty * log_n * (mixture.n_components - 1)
         return Rating(value, value)
 
     def choose(self, ratings: Sequence[Rating]) -> int:
@@ -108,13 +107,14 @@ class Criterion:
 
     def _scores(self, mixture: Mixture, rows: Rows) -> tuple[Floats, Floats]:
         """A rounded value stands for its whole cell, so a narrow peak on it earns nothing."""
-        log_density, shares, _ = mixture.evaluate(rows.values)
-        costs = covariance.variances(mixture.precisions) @ self._columns.steps**2 / 12
-        return log_density - shares @ np.broadcast_to(costs, mixture.n_components), shares
+        log_density, responsibilities, _ = mixture.evaluate(rows.values)
+        costs = covariance.variances(mixture.precisions) @ self._columns.floor
+        costs = np.broadcast_to(costs, mixture.n_components)
+        return log_density - responsibilities @ costs, responsibilities
 
     def _ties(self, rating: Rating, best: Rating) -> bool:
         """Whether the held-out losses are within a standard error of the best; for "js", two."""
-        differences = (rating.row_losses - best.row_losses).clip(-10, 10)
+        differences = (rating.row_losses - best.row_losses).clip(-_WILD_LOSS, _WILD_LOSS)
         variance = np.cov(differences, aweights=self._weights, ddof=0) / self._weights.sum()
         return bool(rating.loss - best.loss <= (2 if self.name == "js" else 1) * np.sqrt(variance))
 

@@ -15,7 +15,7 @@ from gmm.detection.scorer import Scorer
 from gmm.detection.views import Views
 from gmm.fitting.adjusted import Adjusted
 from gmm.fitting.em import Progress, State, converge, no_progress
-from gmm.fitting.objective import Objective
+from gmm.fitting.objective import Objective, fixed_parameters
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.result import Fit
 from gmm.model import covariance
@@ -39,7 +39,6 @@ class Learner:
         few = (
             self.old.calibration.n_units < SAMPLE_ROWS / 2
         )  # or else calibration saw only a sample
-        parts = {"weights": start.weights, "means": start.means, "covariances": start.blocks}
         regularizer = Regularizer(
             self._columns(statistics),
             options.regularization,
@@ -47,11 +46,11 @@ class Learner:
             training.POLICY.tolerance,
             training.POLICY.least_share,
             row_weight=self.old.report.n_rows / self.old.calibration.n_units if few else 1,
-            fixed={name: parts[name] for name in options.fixed},
+            fixed=fixed_parameters(start, options.fixed),
         )
         # The memory holds the old rows' part of the regularisation, so only the batch's is added.
         objective = _scaled(regularizer.objective(statistics, start.structure), share)
-        strength = share * regularizer.share(statistics, start.structure)
+        strength = share * regularizer.resolved_strength(statistics, start.structure)
         strength += (1 - share) * self.old.report.regularization
 
         state = State.of(start, statistics, objective)
