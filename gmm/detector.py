@@ -80,7 +80,7 @@ class Detector(Scorer):
 
     @property
     def nbytes(self) -> int:
-        """About how much memory this takes once it has scored rows with gaps."""
+        """About how much memory this takes once it has scored rows with missing cells."""
         mixture, views = self.mixture, self.views
         pool = self.pool_calibration.curves if self.pool_calibration else []
         listed = sum(2 * len(x.log_p) for x in (*self.calibration.curves, *pool, *views.curves))

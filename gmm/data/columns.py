@@ -61,7 +61,7 @@ class Columns:
         return smoothing
 
     def embed(self, values: Floats) -> Floats:
-        """Rows as points without units or gaps: standard scores, then level indicators."""
+        """Rows as points without units or missing cells: standard scores, then level indicators."""
         scores = (values[:, self.numeric] - self.means) / np.sqrt(self.variances)
         parts = [np.where(np.isnan(scores), 0, scores)]
         for j, counts in self.level_counts.items():
@@ -108,9 +108,9 @@ def _describe(
     variance = (values - mean) ** 2 @ counts / counts.sum()
     if counts[counts > 1].sum() < 0.02 * counts.sum():
         return mean, variance, 0.0, False, False
-    gaps = np.sort(np.diff(values))
-    step = gaps[len(gaps) // 4]
-    on_grid = gaps[0] > 0.9 * step
+    spacings = np.sort(np.diff(values))
+    step = spacings[len(spacings) // 4]
+    on_grid = spacings[0] > 0.9 * step
     if len(values) <= 3:  # point masses, such as a yes or no, rather than a rounded quantity
         step *= 0.75
     elif counts.max() > 0.2 * counts.sum():

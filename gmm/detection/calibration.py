@@ -93,7 +93,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Calibration:
-    n_units: Size  # how many independent observations it is worth
+    n_units: Size  # the effective sample size
     curves: list[Curve]  # complete rows first
     rows_per_unit: Size  # above 1 for groups, copies and blocks of time
 
@@ -123,7 +123,7 @@ class Calibration:
 
     def interval(self, rate: float) -> tuple[float, float]:
         """Where the true false-alarm rate lies, with 95% confidence."""
-        # Where rows are related, their worth is itself an estimate, and may be half as much.
+        # Where rows are dependent, their size is an estimate, and may be half as much.
         n = self.n_units * (1 + 1 / max(self.rows_per_unit, 1)) / 2 + 1
         low = scipy.special.betaincinv(rate * n, n - rate * n, 0.025)
         rank = max(rate * n, 1)  # past the last row, only the tail's assumed shape says more

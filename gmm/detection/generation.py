@@ -32,7 +32,7 @@ class Cycle:
 
 
 def impute(baseline: Baseline, views: Views, given: Floats) -> tuple[Floats, Floats]:
-    """The rows with their features' gaps filled, and each cell's standard deviation."""
+    """The rows with their missing features filled, and each cell's standard deviation."""
     filled, deviations, width = given.copy(), np.zeros(given.shape), baseline.width
     for key in set(range(width)).intersection(term.key for term in baseline.terms):
         at = np.flatnonzero(np.isnan(given[:, key]))

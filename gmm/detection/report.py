@@ -84,7 +84,7 @@ class Description(Report):
     categories: dict[str, list[list[float]]] = Field(
         description="By feature, each component's level probabilities, then an unseen level's."
     )
-    n_units: float = Field(description="How many independent observations the rows were worth.")
+    n_units: float = Field(description="The effective sample size of the training rows.")
     false_alarm_rate: float
     false_alarm_interval: list[float] = Field(description="The true rate's 95% interval.")
     threshold: float | None = Field(description="Null unless flags go by the density alone.")

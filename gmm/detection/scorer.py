@@ -78,7 +78,7 @@ class Scorer:
 
     @property
     def n_units(self) -> float:
-        """How many independent observations the calibration is worth."""
+        """The effective sample size: how many independent observations calibrated it."""
         return self.calibration.n_units
 
     @property

@@ -4,19 +4,24 @@ The tail is taken to fall as a power of the distance, which is slower than any h
 only a break in it counts, however heavy it is.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from gmm.arrays import Flags, Floats, Integers
 from gmm.data.rows import Rows
 from gmm.data.schema import Schema
+from gmm.data.units import FOLDS
 from gmm.detection import ensembles
-from gmm.detection.summaries import robust_scale
+from gmm.detection.summaries import LEAST_ROWS, robust_scale
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
 
+_AUTO_SHARE = 0.15  # the most that contamination="auto" sets aside
+# Unasked, only wild values go: so few, and so many deviations out, that they are surely mistakes.
+_WILD_SHARE, _WILD_DISTANCE = 0.016, 50
+_STRAY_SHARE = 0.004  # and strays: too few to be a group, or to change the false-alarm rate
 SUSPECT_SHARE = 0.1  # more remote rows than this are a population, unless the caller says not
 _SLACK = 1.25  # a share in a sample may exceed its bound by chance
 _ANCHORS = np.array([0.85, 0.97])  # the quantiles of the normal rows through which the tail runs
@@ -55,9 +60,10 @@ class Remoteness:
     weights: Floats
 
     @classmethod
-    def of(cls, rows: Rows, folds: Integers, bound: float, rng: np.random.Generator) -> Self:
+    def of(cls, rows: Rows, bound: float, rng: np.random.Generator) -> Self:
         """The core is fitted without the share `bound` that a coarse view likes least."""
         numeric = np.delete(np.arange(rows.values.shape[1]), list(rows.schema.n_levels))
+        folds = rng.integers(FOLDS, size=len(rows))  # a new stretch of time is no anomaly
         weights, trim = rows.frequencies, _SLACK * bound
         if not len(numeric):
             return cls(None, numeric, np.ones(len(rows)), weights)
@@ -88,6 +94,19 @@ class Remoteness:
         return Screen(self.core, self.numeric, cutoff(self.distances, self.weights, bound, least))
 
 
+def of_training(
+    rows: Rows, contamination: float | Literal["auto"], rng: np.random.Generator
+) -> tuple[Remoteness, Screen]:
+    """The rows' remoteness, and the screen that `contamination` asks for."""
+    bound = _AUTO_SHARE if contamination == "auto" else contamination
+    remoteness = Remoteness.of(rows, bound or SUSPECT_SHARE, rng)
+    wild = remoteness.screen(max(_WILD_SHARE, 2 / len(rows)), _WILD_DISTANCE)
+    remote = remoteness.screen(bound or min(_STRAY_SHARE, (LEAST_ROWS - 1.5) / len(rows)))
+    screen = min(wild, remote, key=lambda each: each.cutoff)
+    empties_a_column = np.isnan(rows.values[screen.passes(rows.values)]).all(axis=0).any()
+    return remoteness, replace(screen, core=None) if empties_a_column else screen
+
+
 def _widened(core: ensembles.Ensemble) -> Mixture:
     """Each component with a part of the whole covariance, lest its edge seem a break."""
     (mixture,) = core.members
@@ -113,8 +132,8 @@ def distances(mixture: Mixture, values: Floats, columns: Integers | slice = slic
         given = mixture.conditionals(cells)
         owners = given.responsibilities.argmax(axis=1)
         depth = peaks[owners] - given.log_density - np.log(given.responsibilities.max(axis=1))
-        with_gaps, firsts = np.unique(given.rows, return_index=True)
-        depth[with_gaps] += given.log_volumes[firsts, owners[with_gaps]]
+        incomplete, firsts = np.unique(given.rows, return_index=True)
+        depth[incomplete] += given.log_volumes[firsts, owners[incomplete]]
         depths[batch] = depth
     return np.asarray(np.sqrt(1 + 2 * depths.clip(0, 1e300)))
 

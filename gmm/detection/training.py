@@ -7,19 +7,19 @@ import numpy as np
 from gmm.arrays import Floats, Integers
 from gmm.data import serial, units
 from gmm.data.columns import Columns
-from gmm.data.rows import Partitioned
-from gmm.data.units import FOLDS, Units
-from gmm.detection import crossfitting, diagnostics, ensembles, screening
+from gmm.data.rows import Partitioned, Rows
+from gmm.data.units import Units
+from gmm.detection import crossfitting, diagnostics, screening
 from gmm.detection.baseline import estimation, transforms
 from gmm.detection.baseline.terms import Baseline
+from gmm.detection.held_out import HeldOut
 from gmm.detection.options import DetectorOptions
 from gmm.detection.preparation import Preparation
 from gmm.detection.roles import Roles, column
 from gmm.detection.sample import SAMPLE_ROWS, Sample, affordable
 from gmm.detection.scorer import Scorer
-from gmm.detection.screening import Remoteness, Screen
-from gmm.detection.summaries import LEAST_ROWS, robust_scale, spread
-from gmm.detection.views import Views, find_limits, find_sides
+from gmm.detection.summaries import LEAST_ROWS, robust_scale
+from gmm.detection.views import find_sides
 from gmm.errors import DataError
 from gmm.fitting.em import Progress
 from gmm.fitting.fitter import Fitter, Policy, sample_size
@@ -29,10 +29,6 @@ from gmm.model.mixture import Mixture
 from gmm.options import Start
 
 _BASELINE_CELLS = 2**25  # a quarter of a gigabyte: with more, entities are learned from a sample
-_AUTO_SHARE = 0.15  # the most that contamination="auto" sets aside
-# Unasked, only wild values go: so few, and so many deviations out, that they are surely mistakes.
-_WILD_SHARE, _WILD_DISTANCE = 0.016, 50
-_STRAY_SHARE = 0.004  # and strays: too few to be a group, or to change the false-alarm rate
 _TOLERANCE = 2e-3  # nats a row that EM may leave unclimbed: no flag depends on less
 _FEWEST_OWN_ROWS = 100  # of entities with a baseline, to calibrate on those alone
 # A detector predicts new rows. So it takes nearly all the regularisation that helps them, and, as
@@ -45,7 +41,7 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
     roles, rng = Roles.of(data.schema, options), np.random.default_rng(options.seed)
     sides = find_sides(roles.features, options.direction)
     baseline, sample = _baseline(data, roles, options, rng)
-    remoteness, screen = _screen(sample, options, rng)
+    remoteness, screen = screening.of_training(sample.rows, options.contamination, rng)
     kept = screen.passes(sample.rows.values)
     suspects = kept & ~remoteness.screen(screening.SUSPECT_SHARE).passes(sample.rows.values)
     warnings = [
@@ -70,13 +66,16 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
 
     progress("calibrate", 0, None)
     fitter.stage = "calibrate"
-    versions = _views(fitter, mixture, sample, sides, options, rng)
+    versions = crossfitting.versions(fitter, mixture, sample, sides, options, rng)
     pooled = baseline.pooled(once.given)[0] & (baseline.entity is not None)
-    own = once[~pooled] if (~pooled).sum() >= _FEWEST_OWN_ROWS else once
-    versions[-1] = replace(versions[-1], curves=crossfitting.view_curves(versions, own))
+    held_out = HeldOut(versions, once[~pooled] if (~pooled).sum() >= _FEWEST_OWN_ROWS else once)
+    views = replace(versions[-1], curves=held_out.view_curves())
     thinning = max(data.size[0] / len(kept), 1) if sample.units.times is not None else 1
-    calibration = crossfitting.calibrate(versions, own, rng)
+    calibration = held_out.calibration(views, rng)
     calibration = replace(calibration, rows_per_unit=1 + (calibration.rows_per_unit - 1) * thinning)
+    pool = None
+    if baseline.entity is not None:
+        pool = HeldOut(versions, _as_new_entities(once, baseline)).calibration(views, rng)
 
     summaries = sample.summaries(sample.given, thinning)
     residuals = summaries
@@ -88,9 +87,9 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
     )
     return Scorer(
         baseline,
-        versions[-1],
+        views,
         calibration,
-        crossfitting.calibrate_pool(baseline, versions, once, rng),
+        pool,
         summaries,
         residuals,
         sample.given[[at[0] for at in runs], : baseline.width],
@@ -123,19 +122,6 @@ def _baseline(
         np.arange(len(at)), None if times is None else times[at], units.stretches(order[at])
     )
     return baseline, Sample(rows.values[at], features[at].holding(values), loose)
-
-
-def _screen(
-    sample: Sample, options: DetectorOptions, rng: np.random.Generator
-) -> tuple[Remoteness, Screen]:
-    bound = _AUTO_SHARE if options.contamination == "auto" else options.contamination
-    folds = rng.integers(FOLDS, size=len(sample))  # a new stretch of time is no anomaly
-    remoteness = Remoteness.of(sample.rows, folds, bound or screening.SUSPECT_SHARE, rng)
-    screen = remoteness.screen(max(_WILD_SHARE, 2 / len(sample)), _WILD_DISTANCE)
-    remote = remoteness.screen(bound or min(_STRAY_SHARE, (LEAST_ROWS - 1.5) / len(sample)))
-    screen = replace(screen, cutoff=min(screen.cutoff, remote.cutoff))
-    left = sample.rows.values[screen.passes(sample.rows.values)]
-    return remoteness, replace(screen, core=None) if np.isnan(left).all(axis=0).any() else screen
 
 
 def _is_one_run(places: Integers) -> bool:
@@ -186,40 +172,10 @@ def _without_strays(fit: Fit, sample: Sample, options: DetectorOptions) -> Mixtu
     return mixture.reordered(kept, sample.rows.schema)
 
 
-def _views(
-    fitter: Fitter,
-    mixture: Mixture,
-    sample: Sample,
-    sides: Floats,
-    options: DetectorOptions,
-    rng: np.random.Generator,
-) -> list[Views]:
-    """Stage 3: for each fold the views that have not seen it, and last those of all rows."""
-    rows, folds, columns = sample.rows, sample.units.folds, fitter.columns
-    others = [folds != f if (folds != f).any() else folds == f for f in range(FOLDS)]
-    if options.flag_by == "density":  # alone, the mixture is worth a new search for each fold
-        k, order = mixture.n_components, rng.permutation(len(rows))
-        mixtures = [fitter.refit(rows[order[at[order]]], k, mixture.structure) for at in others]
-        return [Views(each, sides) for each in [*mixtures, mixture]]
-
-    regularizer = replace(
-        fitter.regularizer, strength=options.regularization or "auto", least_rows=0.01
-    )
-    sums = ensembles.fold_sums(mixture, fitter.counted(rows), folds)[:FOLDS]
-    mixtures = [regularizer.objective(x, mixture.structure).maximize(x, mixture) for x in sums]
-    deviations = np.sqrt(columns.variances)
-    spreads = [spread(rows.values[:, j]) for j in columns.numeric]
-    fine = ensembles.cross_fit(
-        ensembles.FINE, rows, folds, np.maximum(spreads, columns.steps + 1e-9 * deviations), rng
-    )
-    coarse = ensembles.cross_fit(
-        ensembles.COARSE, rows, folds, np.maximum(deviations, columns.steps), rng
-    )
-    limits = [
-        find_limits(sample.given[at], rows.frequencies[at], columns.numeric, len(sides))
-        for at in [*others, np.ones(len(rows), bool)]
-    ]
-    return [
-        Views(each, sides, pair, ends)
-        for each, *pair, ends in zip([*mixtures, mixture], fine, coarse, limits, strict=True)
-    ]
+def _as_new_entities(sample: Sample, baseline: Baseline) -> Sample:
+    """Each entity's rows as if training had not seen it. Each is one unit, and weighs the same."""
+    given = sample.given.copy()
+    _, labels, sizes = np.unique(given[:, -1], False, True, True, equal_nan=False)
+    given[:, -1] = np.nan
+    rows = Rows(baseline.forward(given)[0], sample.rows.schema, 1 / sizes[labels])
+    return Sample(given, rows, Units(labels, None, sample.units.folds))

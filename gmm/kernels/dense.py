@@ -1,4 +1,4 @@
-"""The arithmetic of one tile without gaps: distances, responsibilities and moments."""
+"""The arithmetic of one tile of complete rows: distances, responsibilities and moments."""
 
 from collections.abc import Callable
 from typing import Any
@@ -108,9 +108,9 @@ def normalize(joint: Floats, n: int) -> None:
             top = larger(load_wide(joint, (k, t)), top)
         mass = zeros_wide()
         for k in range(n_components):
-            share = exp(load_wide(joint, (k, t)) - top)
-            store(joint, (k, t), share)
-            mass += share
+            weight = exp(load_wide(joint, (k, t)) - top)
+            store(joint, (k, t), weight)
+            mass += weight
         store(joint, (n_components, t), top + log(mass))
         scale = 1.0 / mass
         for k in range(n_components):
@@ -130,10 +130,10 @@ def weigh(joint: Floats, n: int, k: int, weights: Floats) -> int:
     """Multiply component k's responsibilities by the row weights; count the rows that matter."""
     active = zeros()
     for t in range(0, padded(n, WIDE), NARROW):
-        share = load(joint, (k, t))
-        share = share * exceeds(share, NEGLIGIBLE) * load(weights, (0, t))
-        store(joint, (k, t), share)
-        active += exceeds(share, 0.0)
+        weight = load(joint, (k, t))
+        weight = weight * exceeds(weight, NEGLIGIBLE) * load(weights, (0, t))
+        store(joint, (k, t), weight)
+        active += exceeds(weight, 0.0)
     return int(total(active))
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from gmm.arrays import Floats
-from gmm.kernels import gaps as missing
 from gmm.kernels.dense import FARTHEST
 from gmm.kernels.jit import entry, floats, inlined, inner
 from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, new_tile, padded
+from gmm.kernels.missing import invert, invert_observed, is_sparse, regress, remaining
 from gmm.kernels.passes import ROWS, log_joints
 from gmm.kernels.simd import (
     NARROW,
@@ -51,16 +51,16 @@ def predict(
     """out[j] = cell j's mean and variance, and the log joint density without it, by component."""
     (columns, fills, variances), (centred, c) = hidden, room
     d, m = len(x), len(columns)
-    diagonal, sparse = len(precisions) == 1, missing.is_sparse(m, d, precisions)
+    diagonal, sparse = len(precisions) == 1, is_sparse(m, d, precisions)
     for k in range(0, centres.shape[1], NARROW):
         for j in range(d):
             store(centred, (j, 0), x[j] - load(centres, (j, k)))
         for a in range(m):
             store(centred, (columns[a], 0), load(fills, (a, k)) - load(centres, (columns[a], k)))
         if sparse:
-            missing.invert_observed(precisions[d:], k, columns, c)
+            invert_observed(precisions[d:], k, columns, c)
         elif m and not diagonal:
-            missing.invert(precisions, k, columns, 0, m, c)
+            invert(precisions, k, columns, 0, m, c)
         a = 0
         for j in range(d):
             if a < m and columns[a] == j:
@@ -74,8 +74,8 @@ def predict(
                 if sparse:
                     precision = load(c, (j - a, j - a, 0))
                 elif m and not diagonal:
-                    missing.regress(precisions, k, j, columns, c)
-                    rest = missing.remaining(precisions, k, j, j, columns, c)
+                    regress(precisions, k, j, columns, c)
+                    rest = remaining(precisions, k, j, j, columns, c)
                     precision = larger(rest, precision * _ROUNDING)
                 variance = 1.0 / precision
                 mean = x[j] - pull * variance
@@ -150,11 +150,17 @@ def leave_one_out(rows: Floats, model: Packed, cells: Floats, out: Floats, joint
     x, parts, logs = np.empty(d), np.empty((n_components, 3)), np.empty((2, width))
     own = np.zeros((1, width))
     for start in range(0, len(rows), TILE):
-        _, gaps, levels = log_joints(rows[start : start + TILE], model, tile)
+        _, missing, levels = log_joints(rows[start : start + TILE], model, tile)
         for t in range(len(levels)):
             row = start + t
-            first, last = (gaps.starts[t], gaps.starts[t + 1]) if len(gaps.means) else (0, 0)
-            hidden = gaps.columns[first:last], gaps.means[first:last], gaps.variances[first:last]
+            first, last = (
+                (missing.starts[t], missing.starts[t + 1]) if len(missing.means) else (0, 0)
+            )
+            hidden = (
+                missing.columns[first:last],
+                missing.means[first:last],
+                missing.variances[first:last],
+            )
             for k in range(n_components):
                 joint[row, k] = own[0, k] = tile.joint[k, t]
             for j in range(d):

@@ -21,7 +21,7 @@ class Packed(NamedTuple):
     whiteners: Floats  # (K or 1, max(d, 2), d) inverse Cholesky factors; diagonal: (K, 1, d)
     offsets: Floats  # (K,) log weight + log normaliser
     log_levels: Floats  # (levels, K) log probabilities
-    precisions: Floats  # see `gaps.by_lane`; empty until a gap needs them
+    precisions: Floats  # see `missing.by_lane`; empty until a missing cell needs them
 
 
 PACKED = types.NamedTuple(

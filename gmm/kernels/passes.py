@@ -9,9 +9,16 @@ import numpy as np
 
 from gmm.arrays import Floats, Integers
 from gmm.kernels import dense
-from gmm.kernels.gaps import Gaps, add_uncertainty, condition, fill, find_gaps, no_gaps
 from gmm.kernels.jit import entry, floats, inner
 from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, Tile, new_tile, padded, scratch
+from gmm.kernels.missing import (
+    MissingCells,
+    add_uncertainty,
+    condition,
+    fill,
+    find_missing,
+    none_missing,
+)
 from gmm.kernels.simd import NARROW
 
 INFINITE = -1
@@ -29,18 +36,18 @@ def transpose(rows: Floats, columns: Integers, values: Floats) -> int:
         for t in range(len(rows)):
             values[a, t], values[b, t] = rows[t, ja], rows[t, jb]
             values[c, t], values[d, t] = rows[t, jc], rows[t, jd]
-    missing = 0
+    n_missing = 0
     for j in range(len(values)):
         unusual = 0
         for t in range(len(rows)):
             unusual += not abs(values[j, t]) <= LIMIT
-            missing += math.isnan(values[j, t])
+            n_missing += math.isnan(values[j, t])
         for t in range(len(rows) if unusual else 0):
             if abs(values[j, t]) > LIMIT:
                 if math.isinf(values[j, t]):
                     return INFINITE
                 values[j, t] = math.copysign(LIMIT, values[j, t])
-    return missing
+    return n_missing
 
 
 @inner
@@ -58,61 +65,63 @@ def find_levels(rows: Floats, columns: Integers, d: int) -> Integers:
 
 
 @inner
-def log_joints(rows: Floats, model: Packed, tile: Tile) -> tuple[int, Gaps, Integers]:
+def log_joints(rows: Floats, model: Packed, tile: Tile) -> tuple[int, MissingCells, Integers]:
     """Leave the log joint densities of at most TILE rows in `tile.joint`."""
     n, (n_components, d) = len(rows), model.means.shape
     (values, joint), (columns, means, whiteners, offsets, log_levels, precisions) = tile, model
-    missing = transpose(rows, columns, values)
-    gaps = find_gaps(values, n, missing, n_components) if missing > 0 else no_gaps(model)
+    n_missing = transpose(rows, columns, values)
+    missing = (
+        find_missing(values, n, n_missing, n_components) if n_missing > 0 else none_missing(model)
+    )
     levels = find_levels(rows, columns, d)
-    if missing < 0 or (missing and not precisions.size):
-        return missing if missing < 0 else NEEDS_PRECISIONS, gaps, levels
-    if missing:
-        condition(values, n, means, precisions, gaps)
+    if n_missing < 0 or (n_missing and not precisions.size):
+        return n_missing if n_missing < 0 else NEEDS_PRECISIONS, missing, levels
+    if n_missing:
+        condition(values, n, means, precisions, missing)
     for k in range(n_components):
-        if missing:
-            fill(values, k, gaps.rows, gaps.columns, gaps.means)
+        if n_missing:
+            fill(values, k, missing.rows, missing.columns, missing.means)
         if n > NARROW:
             dense.log_joint(values, n, k, means, whiteners, offsets[k], joint)
         else:
             dense.log_joint_of_few(values, n, k, means, whiteners, offsets[k], joint)
-        for t in range(len(gaps.corrections)):
-            joint[k, t] += gaps.corrections[t, k]
+        for t in range(len(missing.corrections)):
+            joint[k, t] += missing.corrections[t, k]
     for i in range(levels.shape[1]):
         for t in range(n):
-            missing += levels[t, i] < 0
+            n_missing += levels[t, i] < 0
             for k in range(n_components if levels[t, i] >= 0 else 0):
                 joint[k, t] += log_levels[levels[t, i], k]
-    return missing, gaps, levels
+    return n_missing, missing, levels
 
 
 @entry(ROWS, PACKED, floats(1), floats(2), floats(3))
 def score(
     rows: Floats, model: Packed, log_density: Floats, responsibilities: Floats, cells: Floats
 ) -> int:
-    """Score each row. `cells`, unless empty, takes the three arrays of `Gaps` for each gap."""
+    """Score each row. `cells`, unless empty, takes three arrays of `MissingCells`, by cell."""
     n_components = len(model.means)
     tile = new_tile(model, len(rows))
     joint = tile.joint
-    missing = cell = 0
+    n_missing = cell = 0
     for start in range(0, len(rows), TILE):
         part = rows[start : start + TILE]
-        found, gaps, _ = log_joints(part, model, tile)
+        found, missing, _ = log_joints(part, model, tile)
         if found < 0:
             return found
-        missing += found
+        n_missing += found
         dense.normalize(joint, len(part))
         for t in range(len(part)):
             log_density[start + t] = joint[n_components, t]
         for k in range(responsibilities.shape[1]):
             for t in range(len(part)):
                 responsibilities[start + t, k] = joint[k, t]
-        for i in range(len(gaps.means) if len(cells) else 0):
+        for i in range(len(missing.means) if len(cells) else 0):
             for k in range(n_components):
-                cells[cell, 0, k], cells[cell, 1, k] = gaps.means[i, k], gaps.variances[i, k]
-                cells[cell, 2, k] = gaps.corrections[gaps.rows[i], k]
+                cells[cell, 0, k], cells[cell, 1, k] = missing.means[i, k], missing.variances[i, k]
+                cells[cell, 2, k] = missing.corrections[missing.rows[i], k]
             cell += 1
-    return missing
+    return n_missing
 
 
 @entry(ROWS, PACKED, floats(1, "A"), floats(3), floats(2), floats(1))
@@ -139,14 +148,14 @@ def accumulate(
     weight, centred = scratch(1, len(rows)), scratch(padded(d + 1, 3), len(rows))
     active_rows = np.empty(TILE + 1, np.int64)
     uncertainty = np.zeros(precisions[:d].shape)
-    missing = 0
+    n_missing = 0
     for start in range(0, len(rows), TILE):
         part = rows[start : start + TILE]
         n = len(part)
-        found, gaps, levels = log_joints(part, model, tile)
+        found, missing, levels = log_joints(part, model, tile)
         if found < 0:
             return found
-        missing += found
+        n_missing += found
         dense.normalize(joint, len(part))
         for t in range(weight.shape[1]):
             weight[0, t] = t < n
@@ -157,7 +166,7 @@ def accumulate(
             active = dense.weigh(joint, n, k, weight)
             if not active:
                 continue
-            fill(values, k, gaps.rows, gaps.columns, gaps.means)
+            fill(values, k, missing.rows, missing.columns, missing.means)
             if model.whiteners.shape[1] == 1:
                 dense.add_diagonal_moments(values, n, k, means, joint, moments)
             elif d >= 8 and active * (d + 12) < n * d:  # gathering a row costs ~12 Gram columns
@@ -166,8 +175,8 @@ def accumulate(
             else:
                 dense.centre(values, n, k, means, joint, centred)
                 dense.add_gram(centred, n, k, moments)
-        if len(gaps.means):
-            add_uncertainty(joint, n, precisions, gaps, uncertainty)
+        if len(missing.means):
+            add_uncertainty(joint, n, precisions, missing, uncertainty)
         for i in range(levels.shape[1]):
             for t in range(n):
                 for k in range(n_components if levels[t, i] >= 0 else 0):
@@ -180,4 +189,4 @@ def accumulate(
         for i in range(d):
             for j in range(i):
                 moments[k, j, i] = moments[k, i, j]
-    return missing
+    return n_missing

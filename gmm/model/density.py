@@ -13,8 +13,8 @@ from gmm.data.caching import cached_property
 from gmm.data.schema import Schema, refuse_infinity
 from gmm.errors import CollapseError, DataError, OptionError
 from gmm.kernels import linalg, passes
-from gmm.kernels.gaps import by_lane
 from gmm.kernels.layout import Packed
+from gmm.kernels.missing import by_lane
 from gmm.model import covariance
 from gmm.model.conditional import Conditionals, Moments
 from gmm.model.statistics import Statistics

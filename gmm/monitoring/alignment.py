@@ -21,8 +21,8 @@ def matching_order(ours: Scorer, theirs: Scorer) -> Integers:
         return np.arange(k)
     rows, own = ours.sample(_DRAWS + _DRAWS_A_COMPONENT * k, seed=0)
     scores = theirs.score(carried_over(rows, ours.schema, theirs))
-    shares = scores.responsibilities * np.where(scores.is_anomaly, _FLAGGED_WEIGHT, 1)[:, None]
-    overlap = np.zeros((k, max(k, shares.shape[1])))
-    np.add.at(overlap[:, : shares.shape[1]], own, shares)
+    taken = scores.responsibilities * np.where(scores.is_anomaly, _FLAGGED_WEIGHT, 1)[:, None]
+    overlap = np.zeros((k, max(k, taken.shape[1])))
+    np.add.at(overlap[:, : taken.shape[1]], own, taken)
     staying = -1e-6 * (np.arange(k)[:, None] - np.arange(k)) ** 2 / k**2
     return scipy.optimize.linear_sum_assignment(overlap[:, :k].T + staying, maximize=True)[1]

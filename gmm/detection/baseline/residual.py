@@ -65,8 +65,8 @@ class Residual:
         self.centre = self.mean(self.values) if centre is None else centre
         self.values -= self.centre
         self.held_out = cells[context.sample] - self.centre
-        gaps = np.diff(np.unique(self.held_out[~np.isnan(self.held_out)]))
-        step = np.quantile(gaps, 0.25) if len(gaps) else 0
+        spacings = np.diff(np.unique(self.held_out[~np.isnan(self.held_out)]))
+        step = np.quantile(spacings, 0.25) if len(spacings) else 0
         self.floor = max(step**2 / 12, 1e-12 * self.variance, 1e-200)  # that of rounding
 
     def mean(self, series: Floats) -> float:

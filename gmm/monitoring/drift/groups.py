@@ -80,7 +80,7 @@ def _grown(
 def _fitted(mixture: Mixture, shape: Floats, rows: Floats) -> tuple[Mixture, float]:
     """One Gaussian that leans towards `shape` at the rows' own scale, and that scale."""
     d, tables = len(shape), mixture.categories
-    # Gaps are filled from a Gaussian at the rows' own mean.
+    # Missing cells are filled from a Gaussian at the rows' own mean.
     cells = np.ma.masked_invalid(rows[:, mixture.numeric])
     mean = np.where(cells.count(axis=0), cells.mean(axis=0).data, mixture.weights @ mixture.means)
     overall = {j: mixture.weights[None] @ table for j, table in tables.items()}
@@ -95,7 +95,7 @@ def _fitted(mixture: Mixture, shape: Floats, rows: Floats) -> tuple[Mixture, flo
 
 
 def _depths(group: Mixture, rows: Floats) -> Floats:
-    """Twice the log-density that each row lacks to the group's peak, with the same gaps."""
+    """Twice the log-density that each row lacks to the group's peak, in its observed cells."""
     peaks = np.where(np.isnan(rows), np.nan, _centres(group))
     return 2 * (group.evaluate(peaks)[0] - group.evaluate(rows)[0])
 
@@ -126,7 +126,7 @@ def _centres(mixture: Mixture) -> Floats:
 
 
 def _neighbourhoods(mixture: Mixture, rows: Floats, variances: Floats) -> tuple[Integers, Floats]:
-    """Each row's nearest rows and their squared radius, to which gaps and other levels add."""
+    """Each row's nearest rows and their squared radius, to which NaNs and other levels add."""
     filled = mixture.impute(rows)[0]
     numbers = filled[:, mixture.numeric] / np.sqrt(variances)
     numbers = (numbers - np.median(numbers, axis=0)).clip(-1e6, 1e6)

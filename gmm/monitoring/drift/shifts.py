@@ -26,7 +26,7 @@ _KURTOSIS = 2  # and their correlations vary more than a Gaussian's
 
 @dataclass(frozen=True)
 class Samples:
-    """How many independent rows each side is worth."""
+    """The effective size of each side."""
 
     training: float
     batch: float

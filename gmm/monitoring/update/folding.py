@@ -8,8 +8,9 @@ from gmm.arrays import Flags
 from gmm.data import units
 from gmm.data.rows import Rows
 from gmm.data.units import FOLDS, Units
-from gmm.detection import crossfitting, diagnostics, screening
+from gmm.detection import diagnostics, screening
 from gmm.detection.baseline import estimation
+from gmm.detection.held_out import HeldOut
 from gmm.detection.report import LISTED_ROWS, SetAside, fit_fields
 from gmm.detection.roles import column
 from gmm.detection.sample import SAMPLE_ROWS, Sample
@@ -60,10 +61,10 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
     versions[:FOLDS] = versions[:FOLDS] if foldable else [old.views] * FOLDS
     # Old p-values come from models that had seen fewer rows, so they fade faster than the rows do.
     fading = 1 - (1 - share) ** 2
-    fresh = zip(old.views.curves, crossfitting.view_curves(versions, some), strict=True)
-    versions[-1] = replace(versions[-1], curves=[blending.curves(*pair, fading) for pair in fresh])
-    calibration = crossfitting.calibrate(versions, some, rng)
-    calibration = blending.calibrations(old.calibration, calibration, fading)
+    held_out = HeldOut(versions, some)
+    fresh = zip(old.views.curves, held_out.view_curves(), strict=True)
+    views = replace(versions[-1], curves=[blending.curves(*pair, fading) for pair in fresh])
+    calibration = blending.calibrations(old.calibration, held_out.calibration(views, rng), fading)
     calibration = calibration.of_joined() if old.views.ensembles else calibration
 
     weights, n_units = sample.rows.frequencies, calibration.n_units
@@ -79,7 +80,7 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
     changes["contamination"] = (1 - share) * report.contamination + share * rejected.mean()
     return replace(
         old,
-        views=versions[-1],
+        views=views,
         calibration=calibration,
         summaries=summaries,
         residuals=residuals,

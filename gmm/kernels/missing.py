@@ -19,7 +19,7 @@ from gmm.kernels.layout import Packed, padded
 from gmm.kernels.simd import NARROW, fma, larger, load, log, store, zeros
 
 
-class Gaps(NamedTuple):
+class MissingCells(NamedTuple):
     """The missing numeric cells of a tile, row by row."""
 
     starts: Integers  # (rows + 1,) each row's first cell
@@ -43,14 +43,14 @@ def by_lane(precisions: Floats, blocks: Floats, log_determinants: Floats, k: int
 
 
 @inner
-def no_gaps(model: Packed) -> Gaps:
+def none_missing(model: Packed) -> MissingCells:
     """Empty views, which cost no allocation."""
     index, table = model.columns[:0], model.means[:0]
-    return Gaps(index, index, index, table, table, table, model.whiteners)
+    return MissingCells(index, index, index, table, table, table, model.whiteners)
 
 
 @inner
-def find_gaps(values: Floats, n: int, n_cells: int, n_components: int) -> Gaps:
+def find_missing(values: Floats, n: int, n_cells: int, n_components: int) -> MissingCells:
     starts = np.empty(n + 1, np.int64)
     rows, columns = np.empty(n_cells + 1, np.int64), np.empty(n_cells + 1, np.int64)
     cell = most = 0
@@ -64,7 +64,7 @@ def find_gaps(values: Floats, n: int, n_cells: int, n_components: int) -> Gaps:
     width = padded(n_components, NARROW)
     means, variances = np.empty((n_cells, width)), np.empty((n_cells, width))
     block = np.empty((most + 1, most + 1, NARROW))
-    return Gaps(starts, rows, columns, means, variances, np.empty((n, width)), block)
+    return MissingCells(starts, rows, columns, means, variances, np.empty((n, width)), block)
 
 
 @leaf
@@ -137,32 +137,34 @@ def remaining(covariances: Floats, k: int, i: int, j: int, observed: Integers, c
 
 @inner
 def condition_sparse(
-    values: Floats, t: int, k: int, centres: Floats, precisions: Floats, gaps: Gaps
+    values: Floats, t: int, k: int, centres: Floats, precisions: Floats, cells: MissingCells
 ) -> None:
     """`condition` for row t and the components from k on, through Σ."""
-    d, c, first = len(centres), gaps.block, gaps.starts[t]
-    covariances, missing = precisions[d:], gaps.columns[first : gaps.starts[t + 1]]
+    d, c, first = len(centres), cells.block, cells.starts[t]
+    covariances, missing = precisions[d:], cells.columns[first : cells.starts[t + 1]]
     observed = invert_observed(covariances, k, missing, c)
     log_determinant = load(covariances, (d, 0, k)) - load(c, (len(observed), len(observed), 0))
     correction = fma(log_determinant, 0.5, 0.5 * len(missing) * math.log(2 * math.pi))
-    store(gaps.corrections, (t, k), correction)
+    store(cells.corrections, (t, k), correction)
     for cell, i in enumerate(missing, first):
         regress(covariances, k, i, observed, c)
         mean = load(centres, (i, 0))
         for a, j in enumerate(observed):
             mean = fma(load(c, (len(c) - 1, a, 0)), values[j, t] - load(centres, (j, 0)), mean)
-        store(gaps.means, (cell, k), mean)
+        store(cells.means, (cell, k), mean)
         least = 1.0 / load(precisions, (i, i, k))  # given all other cells; rounding may go below
         variance = remaining(covariances, k, i, i, observed, c)
-        store(gaps.variances, (cell, k), larger(variance, least))
+        store(cells.variances, (cell, k), larger(variance, least))
 
 
 @inner
-def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: Gaps) -> None:
+def condition(
+    values: Floats, n: int, means: Floats, precisions: Floats, cells: MissingCells
+) -> None:
     """Work out the conditional distribution of every missing cell under every component."""
     n_components, d = means.shape
-    starts, columns, c = gaps.starts, gaps.columns, gaps.block
-    fills, variances, corrections = gaps.means, gaps.variances, gaps.corrections
+    starts, columns, c = cells.starts, cells.columns, cells.block
+    fills, variances, corrections = cells.means, cells.variances, cells.corrections
     diagonal = len(precisions) == 1
     centres, centred = np.empty((d, NARROW)), np.empty((d, NARROW))
     for k in range(0, n_components, NARROW):
@@ -175,7 +177,7 @@ def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: G
                 store(corrections, (t, k), zeros())
                 continue
             if is_sparse(m, d, precisions):
-                condition_sparse(values, t, k, centres, precisions, gaps)
+                condition_sparse(values, t, k, centres, precisions, cells)
                 continue
             invert(precisions, k, columns, first, m, c)
             correction = fma(load(c, (m, m, 0)), -0.5, 0.5 * m * math.log(2 * math.pi))
@@ -200,26 +202,28 @@ def condition(values: Floats, n: int, means: Floats, precisions: Floats, gaps: G
 
 @inlined
 def fill(values: Floats, k: int, rows: Integers, columns: Integers, means: Floats) -> None:
-    """Write component k's conditional means into the gaps."""
+    """Write component k's conditional means into the missing cells."""
     for cell in range(len(means)):
         values[columns[cell], rows[cell]] = means[cell, k]
 
 
 @inner
-def add_uncertainty(joint: Floats, n: int, precisions: Floats, gaps: Gaps, out: Floats) -> None:
+def add_uncertainty(
+    joint: Floats, n: int, precisions: Floats, cells: MissingCells, out: Floats
+) -> None:
     """Add each row's responsibility × C to `out`, which is shaped like P."""
     n_components = len(joint) - 1
-    starts, columns, c = gaps.starts, gaps.columns, gaps.block
+    starts, columns, c = cells.starts, cells.columns, cells.block
     diagonal, d = len(precisions) == 1, precisions.shape[1]
     covariances = precisions[d:]
-    shares = np.zeros((n, out.shape[2]))
+    responsibilities = np.zeros((n, out.shape[2]))
     for k in range(n_components):
         for t in range(n):
-            shares[t, k] = joint[k, t]
+            responsibilities[t, k] = joint[k, t]
     for k in range(0, n_components, NARROW):
         for t in range(n):
             first, m = starts[t], starts[t + 1] - starts[t]
-            share = load(shares, (t, k))
+            weight = load(responsibilities, (t, k))
             if is_sparse(m, d, precisions):
                 missing = columns[first : first + m]
                 observed = invert_observed(covariances, k, missing, c)
@@ -227,10 +231,10 @@ def add_uncertainty(joint: Floats, n: int, precisions: Floats, gaps: Gaps, out: 
                     regress(covariances, k, i, observed, c)
                     for j in missing[: a + 1]:
                         entry = remaining(covariances, k, i, j, observed, c)
-                        store(out, (i, j, k), fma(share, entry, load(out, (i, j, k))))
+                        store(out, (i, j, k), fma(weight, entry, load(out, (i, j, k))))
             elif m:
                 invert(precisions, k, columns, first, m, c)
                 for a in range(m):
                     for b in range(a if diagonal else 0, a + 1):
                         at = (0 if diagonal else columns[first + a], columns[first + b], k)
-                        store(out, at, fma(share, load(c, (a, b, 0)), load(out, at)))
+                        store(out, at, fma(weight, load(c, (a, b, 0)), load(out, at)))
