@@ -13,10 +13,11 @@ from gmm.kernels.simd import NARROW
 _VIEW_COMPONENTS = 32  # full ones beside the mixture's, and about as many diagonal ones
 _FULL_VIEWS_UP_TO = 64  # features
 _MULTIPLY_ADD = 5e-11  # seconds, in the kernels for complete rows
-_GAP_MULTIPLY_ADD = 3e-10  # in those for missing cells
-_COMPONENT = 5e-9  # for each component of each row
-_GAP_CELL = 8e-8  # for each component of each missing cell
-_REASON, _REASON_BYTES = 1.5e-6, 450
+_MISSING_MULTIPLY_ADD = 3e-10  # in those for missing cells
+_COMPONENT = 3e-9  # for each component of each row
+_MISSING_CELL = 4e-8  # for each component of each missing cell
+_PREDICTION, _PREDICTION_BYTES = 4e-7, 200  # for each cell that is explained
+_REASON, _REASON_BYTES = 7e-7, 450  # for each that is listed
 _NEGLIGIBLE = 1e-3  # seconds, below which nobody looks for missing cells
 
 
@@ -35,7 +36,9 @@ class RowCost:
         self.complete_seconds = _COMPONENT * (k + 2 * _VIEW_COMPONENTS) + _MULTIPLY_ADD * (
             own + views
         )
-        self._worst_seconds = self.complete_seconds + self._of_gaps(np.arange(d + 1)).max().item()
+        self._worst_seconds = (
+            self.complete_seconds + self._of_missing(np.arange(d + 1)).max().item()
+        )
 
     def of_scoring(self, points: Floats) -> tuple[int, float]:
         """The bytes of scratch memory for missing cells, and the seconds."""
@@ -44,27 +47,36 @@ class RowCost:
         seconds, missing = len(points) * self.complete_seconds, np.isnan(points)
         if not missing.any():
             return 0, seconds
-        gaps = np.count_nonzero(missing, axis=1)
-        return self._gap_bytes(int(gaps.sum())), seconds + float(self._of_gaps(gaps).sum())
+        n_missing = np.count_nonzero(missing, axis=1)
+        return self._missing_bytes(int(n_missing.sum())), seconds + float(
+            self._of_missing(n_missing).sum()
+        )
 
     def of_explaining(self, points: Floats, top: int | None) -> tuple[int, int, float]:
         """The bytes of the reasons, those of scratch memory, and the seconds.
 
-        Each observed cell is hidden in turn, and its row is scored without it.
+        A row is scored, and then each cell is predicted by the mixture or by a view's member.
         """
-        n_reasons = len(points) * min(top or self._d, self._d)
-        gaps = np.count_nonzero(np.isnan(points), axis=1).clip(max=self._d - 1)
-        hiding = (self._d - gaps) @ (self.complete_seconds + self._of_gaps(gaps + 1))
-        scratch = points.size * self.scratch_bytes + 64 * self._lanes * int((self._d - gaps) @ gaps)
-        return n_reasons * _REASON_BYTES, scratch, float(hiding) + n_reasons * _REASON
+        n_reasons, n_missing = (
+            len(points) * min(top or self._d, self._d),
+            np.isnan(points).sum(axis=1),
+        )
+        for_missing, seconds = self.of_scoring(points)
+        lanes = max(self._lanes, _VIEW_COMPONENTS)
+        seconds += lanes / self._lanes * float(self._of_missing(n_missing).sum())
+        seconds += points.size * (_PREDICTION + lanes * self._d * _MULTIPLY_ADD)
+        scratch = points.size * _PREDICTION_BYTES + for_missing
+        return n_reasons * _REASON_BYTES, scratch, seconds + n_reasons * _REASON
 
-    def _of_gaps(self, n_missing: Integers) -> Floats:
+    def _of_missing(self, n_missing: Integers) -> Floats:
         """The seconds that so many missing cells add to a row."""
         side = np.minimum(n_missing, 2 * (self._d - n_missing)).clip(0).astype(float)
         multiply_adds = 0 if self._diagonal else side**3 / 2 + side * self._d
-        seconds: Floats = self._lanes * (_GAP_CELL * n_missing + _GAP_MULTIPLY_ADD * multiply_adds)
+        seconds: Floats = self._lanes * (
+            _MISSING_CELL * n_missing + _MISSING_MULTIPLY_ADD * multiply_adds
+        )
         return seconds
 
-    def _gap_bytes(self, n_cells: int) -> int:
+    def _missing_bytes(self, n_cells: int) -> int:
         """The library takes a tile of rows at a time, or more if they are narrow."""
         return 64 * min(n_cells * self._lanes, max(TILE * self._d * self._lanes, 2**20))
