@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import gmm
-from app import costs
+from app import costs, tables
 from app.settings import Settings
 from app.store.documents import Origin
 from app.store.registry import LoadedModel
@@ -15,6 +15,7 @@ from app.telemetry.counters import Counters
 from app.telemetry.metrics import Metrics
 from app.usecases.analysis import Analyzer, DriftOptions, SampleOptions
 from app.usecases.scoring import Scorer
+from benchmarks import load
 from benchmarks.load import print_header, print_row
 
 SHAPES = [(2, 2, 100_000), (16, 8, 30_000), (60, 4, 4000), (200, 1, 400)]  # d, K, rows
@@ -57,7 +58,8 @@ def main():
                 "drift": partial(analyzer.drift, model, points, DriftOptions()),
             }
             if not share:
-                works["compare"] = partial(analyzer.compare, model, model, points, detector.schema)
+                upload = tables.read(load.as_npy(points).body, "application/x-npy")
+                works["compare"] = partial(analyzer.compare, model, model, upload)
                 works["sample"] = partial(analyzer.sample, model, SampleOptions(n=n))
             for name, work in works.items():
                 print_row(f"{d}, {k}", f"{share:.0%}", name, *measured(work))

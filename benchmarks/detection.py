@@ -1,6 +1,6 @@
 """Detection on labelled sets with default options, beside kNN and IsolationForest.
 
-    python -m benchmarks.detection DATA [ranking] [servers] [training]
+    python -m benchmarks.detection DATA [ranking] [servers] [training] [scoring]
 
 DATA holds adbench/*.npz (Han et al. 2022; keys X and y, where 1 is an anomaly) and
 servers/*.parquet (Li et al. 2021). To measure another release, run this file by its path with that
@@ -9,6 +9,7 @@ release's tree in PYTHONPATH.
 
 import argparse
 import time
+import timeit
 import warnings
 from pathlib import Path
 
@@ -152,7 +153,37 @@ def training(folder, methods):
     print(f"Training, clean and dirty: {own:.1f} s; BIC sweep {peer:.1f} s; {peer / own:.1f}x")
 
 
-PARTS = {part.__name__: part for part in (ranking, servers, training)}
+def scoring(folder, methods):
+    """What explanations and missing cells cost, in scores of 1,000 complete and normal rows."""
+    gmm.set_threads(1)
+    found = [_costs(*split(X, y, True, 0)) for _, X, y in adbench(folder)]
+    print("| Times the cost of `score` | All sets together | Median set | Worst set |")
+    print("|---|---|---|---|")
+    names = "`explain`", "`score`, then `explain` what it flags", "`score`, 10% of cells missing"
+    complete, *others = np.transpose(found)
+    for name, seconds in zip(names, others, strict=True):
+        ratios = (
+            seconds.sum() / complete.sum(),
+            np.median(seconds / complete),
+            max(seconds / complete),
+        )
+        print(f"| {name} |", " | ".join(f"{ratio:.1f}" for ratio in ratios), "|")
+
+
+def _costs(train, test, labels):
+    rng, detector = np.random.default_rng(), gmm.Detector.fit(train)
+    rows = rng.choice(test[labels == 0], 1000)
+    incomplete = np.where(rng.random(rows.shape) < 0.1, np.nan, rows)
+    works = [
+        lambda: detector.score(rows),
+        lambda: detector.explain(rows),
+        lambda: detector.explain(rows[detector.score(rows).is_anomaly]),
+        lambda: detector.score(incomplete),
+    ]
+    return np.min([[timeit.timeit(x, "gc.enable()", number=2) for x in works] for _ in range(5)], 0)
+
+
+PARTS = {part.__name__: part for part in (ranking, servers, training, scoring)}
 
 
 def main():

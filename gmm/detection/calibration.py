@@ -104,8 +104,10 @@ class Calibration:
                 "calibration curves must start with complete rows and rise from there"
             )
 
-    def p_values(self, surprises: Floats, n_missing: Integers) -> Floats:
-        """Between two curves' numbers of missing cells, log p is blended."""
+    def p_values(self, surprises: Floats, n_missing: Integers | None) -> Floats:
+        """Between two curves' numbers of missing cells, log p is interpolated."""
+        if n_missing is None:
+            return self.curves[0].p_values(surprises)
         counts = [curve.n_missing for curve in self.curves]
         position = np.interp(n_missing, counts, range(len(counts)))
         result = np.ones(len(surprises))

@@ -10,21 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmm.arrays import Floats
+from gmm.arrays import Floats, Integers
 from gmm.kernels import marginals as kernels
 from gmm.kernels.simd import NARROW
 from gmm.model.mixture import Mixture
 
 _DEPTHS = np.concatenate([np.geomspace(1e-2, 1e4, 400), np.geomspace(2e4, 1e300, 100)])
+_LOG_DEPTHS = np.log(_DEPTHS)
 
 
 @dataclass(frozen=True)
 class Marginals:
     mixture: Mixture
 
-    def evaluate(self, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The log-densities and responsibilities; the log-density of a complete row that is just as
-        unusual; and the rows filled from their likeliest components, as a mean may lie between.
+    def evaluate(self, values: Floats, counts: Integers) -> tuple[Floats, Floats, Floats, Floats]:
+        """Score rows that lack `counts` of their cells.
+
+        Returns the log-densities; the responsibilities; the log-densities of complete rows that are
+        just as unusual; and the rows filled from their likeliest components, since a mean over
+        components may lie between them.
         """
         mixture, filled = self.mixture, values.copy()
         log_density, equivalent = np.empty(len(values)), np.empty(len(values))
@@ -32,20 +36,18 @@ class Marginals:
         top, log_rarities = self._complete
         for batch in mixture.batches(values):
             given, rows = mixture.conditionals(values[batch]), filled[batch]
-            log_density[batch], responsibilities[batch] = given.log_density, given.responsibilities
+            log_density[batch] = equivalent[batch] = given.log_density
+            responsibilities[batch], at = given.responsibilities, np.flatnonzero(counts[batch])
             volumes = np.zeros((len(rows), self._terms.shape[2]))
             volumes[given.rows, : mixture.n_components] = given.log_volumes
-            rarity = self._log_rarity(rows, given.log_density, volumes)
-            depths = np.exp(np.interp(rarity, log_rarities, np.log(_DEPTHS)))
-            missing = np.isnan(rows)
-            equivalent[batch] = np.where(missing.any(axis=1), top - depths, given.log_density)
+            rarity = self._log_rarity(rows[at], given.log_density[at], volumes[at])
+            equivalent[batch][at] = top - np.exp(np.interp(rarity, log_rarities, _LOG_DEPTHS))
 
-            owners = given.responsibilities.argmax(axis=1)
-            rows[given.rows, given.columns] = given.means[
-                np.arange(len(given.rows)), owners[given.rows]
-            ]
+            owners, cells = given.responsibilities.argmax(axis=1), np.arange(len(given.rows))
+            rows[given.rows, given.columns] = given.means[cells, owners[given.rows]]
             for j, table in mixture.categories.items():
-                rows[missing[:, j], j] = table.argmax(axis=1)[owners[missing[:, j]]]
+                missing = np.isnan(rows[:, j])
+                rows[missing, j] = table.argmax(axis=1)[owners[missing]]
         return log_density, responsibilities, equivalent, filled
 
     def _log_rarity(self, rows: Floats, log_density: Floats, volumes: Floats) -> Floats:

@@ -110,17 +110,15 @@ class Scorer:
             raise OptionError(f"false_alarm_rate must lie between 0 and 1, not {rate}")
         given, views = self.matrix(X), self.views
         values, log_jacobian = self.baseline.forward(given)
-        surprises, log_density, responsibilities, component, incomplete = views.score(given, values)
-        surprise = surprises[-1]
-        p_value, pool = self.calibration.curves[0].p_values(surprise), self.pool_calibration
+        surprises, log_density, responsibilities, component, n_missing = views.score(given, values)
+        surprise, pool = surprises[-1], self.pool_calibration
+        p_value = self.calibration.p_values(surprise, n_missing)
         pooled, n_pooled = self.baseline.pooled(given) if pool else (None, 0)
-        if incomplete or n_pooled:
-            counts = np.isnan(values).sum(axis=1)
-            if len(at := np.flatnonzero(counts)):
-                p_value[at] = self.calibration.p_values(surprise[at], counts[at])
-            if pool and n_pooled:
-                p_value[pooled] = pool.p_values(surprise[pooled], counts[pooled])
-            empty, weights = counts == values.shape[1], views.mixture.weights
+        if pool and n_pooled:
+            counts = None if n_missing is None else n_missing[pooled]
+            p_value[pooled] = pool.p_values(surprise[pooled], counts)
+        if n_missing is not None:
+            empty, weights = n_missing == values.shape[1], views.mixture.weights
             log_density[empty], responsibilities[empty] = 0, weights
             component[empty], p_value[empty] = weights.argmax(), self._p_empty
         if log_jacobian is not None:

@@ -23,7 +23,7 @@ from gmm.detection.options import Direction
 from gmm.detection.summaries import is_atom
 from gmm.errors import OptionError
 from gmm.kernels import views as kernels
-from gmm.kernels.marginals import has_missing
+from gmm.kernels.marginals import count_missing
 from gmm.kernels.views import FINE, PackedViews
 from gmm.model.mixture import Mixture
 
@@ -32,6 +32,7 @@ from gmm.model.mixture import Mixture
 WEIGHTS = np.array([0.07, 0.1, 0.38, 0.55])
 _HARMLESS = -1e100  # the surprise of a row with no cell on a side that matters
 _STRAYS = 0.002  # the share of training rows that may lie past a limit
+_NO_COUNTS = np.empty(0, np.int64)
 _SIDES = {"both": 0.0, "up": 1.0, "down": -1.0}
 
 
@@ -40,7 +41,7 @@ class ViewScores(NamedTuple):
     log_density: Floats  # this and the rest are the mixture's
     responsibilities: Floats
     component: Integers
-    incomplete: bool  # whether any cell is missing
+    n_missing: Integers | None  # by row; None if no cell is missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +65,22 @@ class Views:
 
     def score(self, given: Floats, values: Floats) -> ViewScores:
         """What every view makes of the rows. `values` is what the baseline left of `given`."""
-        if incomplete := has_missing(values):
-            log_density, responsibilities, equivalent, filled = self._marginals.evaluate(values)
-        else:
+        if (missing := _missing_by_row(values)) is None:
             log_density, responsibilities, _ = self.mixture.evaluate(values)
-            equivalent, filled = log_density, values
+            equivalent, filled, hidden = log_density, values, None
+        else:
+            scores, hidden = self._marginals.evaluate(values, missing), missing
+            log_density, responsibilities, equivalent, filled = scores
         if self._directed:
             values = np.where(self.harmless(values, responsibilities), np.nan, values)
-            equivalent, filled = self._marginals.evaluate(values)[2:]
+            hidden = np.count_nonzero(np.isnan(values), axis=1)
+            equivalent, filled = self._marginals.evaluate(values, hidden)[2:]
         component, surprises = self._score_complete(given, filled, equivalent, responsibilities)
-        if incomplete or self._directed:
-            counts = np.isnan(values).sum(axis=1)
-            surprises[FINE:] += counts / 2  # what a drawn cell has over its likeliest value
-            surprises[:, counts == values.shape[1]] = _HARMLESS
-            surprises[-1] = self.join(surprises)
-        return ViewScores(surprises, log_density, responsibilities, component, incomplete)
+        if hidden is not None:
+            surprises[FINE:] += hidden / 2  # what a drawn cell has over its likeliest value
+            surprises[:, hidden == values.shape[1]] = _HARMLESS
+            kernels.join(surprises, self._packed.curves, self._packed.knots, surprises[-1])
+        return ViewScores(surprises, log_density, responsibilities, component, missing)
 
     def join(self, surprises: Floats, slack: float = 0.0) -> Floats:
         """The surprise of the views together, if `slack` is taken off each p-value."""
@@ -156,6 +158,13 @@ class Views:
         return PackedViews(
             (fine, coarse), members, np.reshape(limits, (-1, 3)), *self._weighted_curves(0)
         )
+
+
+def _missing_by_row(values: Floats) -> Integers | None:
+    if not count_missing(values, _NO_COUNTS):
+        return None
+    count_missing(values, counts := np.empty(len(values), np.int64))
+    return counts
 
 
 def find_limits(given: Floats, weights: Floats, numeric: Integers, width: int) -> Floats:

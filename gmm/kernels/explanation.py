@@ -17,6 +17,7 @@ from gmm.kernels.missing import invert, invert_observed, is_sparse, regress, rem
 from gmm.kernels.passes import ROWS, log_joints
 from gmm.kernels.simd import (
     NARROW,
+    NORMAL_PEAK,
     any_exceeds,
     exp,
     fma,
@@ -26,15 +27,16 @@ from gmm.kernels.simd import (
     log,
     mills_ratio,
     store,
+    total,
     zeros,
 )
-from gmm.kernels.special import LOG_ROOT_2PI, softmax
 
 # The median and the central 95%, as probabilities and as normal scores: one in each lane.
 _QUANTILES = np.resize(
     np.array([[0.5, 0], [0.025, -1.959964], [0.975, 1.959964]]), (NARROW, 2)
 ).T.copy()
-_TOLERANCE = 1e-5  # of a quantile's probability, and so the least weight that bears on one
+_TOLERANCE = 3e-4  # of a quantile's probability, before the last of Newton's steps
+_LEAST_WEIGHT = 1e-5  # of a component that bears on a quantile
 _ROUNDING = 1e-14  # of a log joint density: a component that rounding might revive stays out
 
 
@@ -87,6 +89,20 @@ def predict(
 
 
 @inlined
+def softmax(logs: Floats, line: int) -> float:
+    """Turn a line of logarithms into weights that sum to 1. Returns the log of their old sum."""
+    top, mass = FARTHEST, zeros()
+    for k in range(logs.shape[1]):
+        top = max(top, logs[line, k])
+    for k in range(0, logs.shape[1], NARROW):
+        store(logs, (line, k), exp(load(logs, (line, k)) - top))
+        mass += load(logs, (line, k))
+    for k in range(0, logs.shape[1], NARROW):
+        store(logs, (line, k), load(logs, (line, k)) * (1 / total(mass)))
+    return top + math.log(total(mass))
+
+
+@inlined
 def quantiles(parts: Floats, n_parts: int) -> Any:
     """Of the mixture of `parts` (weight, mean, deviation), by Newton's method inside a bracket."""
     wanted, scores = load(_QUANTILES, (0, 0)), load(_QUANTILES, (1, 0))
@@ -100,16 +116,15 @@ def quantiles(parts: Floats, n_parts: int) -> Any:
         for i in range(n_parts):
             scale = 1 / parts[i, 2]
             z = (x - parts[i, 1]) * scale
-            density = exp(fma(z * z, -0.5, -LOG_ROOT_2PI))
+            density = exp(z * z * -0.5) * NORMAL_PEAK
             tail = mills_ratio(z) * density
             excess = fma(if_positive(z, 1.0 - tail, tail), parts[i, 0], excess)
             slope = fma(density, parts[i, 0] * scale, slope)
-        off = excess * excess - _TOLERANCE**2
+        low, high = if_positive(excess, low, x), if_positive(excess, x, high)
+        step, off = x - excess / slope, excess * excess - _TOLERANCE**2
+        x = if_positive((step - low) * (high - step), step, if_positive(off, (low + high) * 0.5, x))
         if not any_exceeds(off, 0.0):
             break
-        low, high = if_positive(excess, low, x), if_positive(excess, x, high)
-        step = x - excess / slope
-        x = if_positive(off, if_positive((step - low) * (high - step), step, (low + high) * 0.5), x)
     return x if n_parts > 1 else low
 
 
@@ -126,7 +141,7 @@ def judge(cell: float, predicted: Floats, logs: Floats, parts: Floats, out: Floa
     for k in range(len(parts)):
         parts[n_parts, 0], parts[n_parts, 1] = logs[0, k], predicted[0, k]
         parts[n_parts, 2] = predicted[1, k]
-        n_parts += logs[0, k] > _TOLERANCE
+        n_parts += logs[0, k] > _LEAST_WEIGHT
     for i in range(n_parts):
         parts[i, 2] = math.sqrt(parts[i, 2])
     store(logs, (0, 0), quantiles(parts, n_parts))

@@ -20,6 +20,7 @@ _AVX512 = binding.get_host_cpu_features().get("avx512f", False)
 NARROW = 8 if _AVX512 else 4  # one register
 WIDE = 32 if _AVX512 else 8  # four accumulators of this width fill half the registers
 
+NORMAL_PEAK = (2 * math.pi) ** -0.5  # the standard normal density at 0
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
