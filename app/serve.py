@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from app import kernels
 from app.settings import Settings
 from app.telemetry import logs
-from app.telemetry.counters import family_folder
+from app.telemetry.counters import shared_folder
 from app.web.access import is_loopback
 
 
@@ -44,7 +44,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
         )
     finally:
         if workers > 1:
-            shutil.rmtree(family_folder(), ignore_errors=True)
+            shutil.rmtree(shared_folder(), ignore_errors=True)
 
 
 def _allow_many_connections() -> None:

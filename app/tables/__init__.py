@@ -1,5 +1,11 @@
-"""How rows get in and results get out. `gmm.data` says what the cells mean."""
+"""How rows get in and results get out. `gmm.data` says what the cells mean.
 
+`read` makes an `Upload` of a body. That opens it as a `Table`, of which each format has one, and
+hands it to `matching` for a model or to `training`. `write` encodes the results.
+"""
+
+# ruff: noqa: F401
+# mypy: implicit-reexport
 from typing import TYPE_CHECKING, Any
 
 from app.tables.matching import Batch, OnError
@@ -28,40 +34,8 @@ else:
 
     def __getattr__(name: str) -> Any:
         """The parsers load Numba, which the command line does without."""
-        if name not in __all__:
+        if name not in ("Training", "Upload", "from_tensors", "read"):
             raise AttributeError(name)
         from app.tables import upload
 
         return globals().setdefault(name, getattr(upload, name))
-
-
-__all__ = [
-    "CSV",
-    "JSON",
-    "JSON_LINES",
-    "MEDIA_TYPES",
-    "NPY",
-    "NPZ",
-    "PARQUET",
-    "RESULT_TYPES",
-    "XLSX",
-    "Batch",
-    "IgnoredColumn",
-    "Limits",
-    "OnError",
-    "Preview",
-    "Skipped",
-    "TableOptions",
-    "Training",
-    "Upload",
-    "decompress",
-    "from_tensors",
-    "negotiate",
-    "query_options",
-    "read",
-    "skipped_header",
-    "without_nulls",
-    "write",
-    "write_json",
-    "write_points",
-]

@@ -10,7 +10,7 @@ from app.costs import spend
 from app.tables import scan
 from app.tables.dialect import Dialect
 from app.tables.options import Limits
-from app.tables.table import ScannedTable, listed
+from app.tables.table import ScannedTable, list_skipped
 from app.tables.text import check_utf8
 from gmm.arrays import Integers
 from gmm.data.cells import LONGEST_WORD, is_missing, parse_number
@@ -18,7 +18,7 @@ from gmm.data.names import fold_name
 from gmm.data.table import Column
 from gmm.errors import DataError
 
-_SHORT_ROWS = 1000  # that there is room for, beside as many full rows as the bytes could hold
+_SHORT_ROWS = 1000  # allowed beyond the number of full rows that the bytes could hold
 _UNENDED = {
     scan.BAD_QUOTE: "it has a quote that is out of place, or is never closed",
     scan.ENDLESS: "it has far more cells than there are columns",
@@ -35,7 +35,8 @@ class CsvTable(ScannedTable):
     def __init__(
         self, data: bytes, dialect: Dialect, limits: Limits, line: int = 1, last: bool = True
     ) -> None:
-        """`data` begins on `line`. Unless it is the `last` of its file, its rows stop at `end`."""
+        """`data` begins on `line`. Unless it is the `last` of its file, `self.end` says how much of
+        it was whole rows, and `self.next_line` where the rest begins."""
         self.names, self.decimal, width = dialect.names, dialect.decimal, dialect.width
         limits.check_shape(0, width)
         spend(0, 2e-9 * len(data))
@@ -60,7 +61,7 @@ class CsvTable(ScannedTable):
         blank = (range(line - n, line) for line, n in chain(runs, [(self.next_line, blanks)]))
         no_rows = dict(self._other_lines(whole, last))
         skipped += ((self.lines[row], reason) for row, reason in no_rows.items())
-        self.skipped = listed(chain(skipped, ((x, "blank line") for x in chain(*blank))))
+        self.skipped = list_skipped(chain(skipped, ((x, "blank line") for x in chain(*blank))))
         if no_rows:
             spend(self.numbers.nbytes + self.spans.nbytes)
             self.keep(rows := np.delete(np.arange(n), list(no_rows)))
@@ -79,9 +80,8 @@ class CsvTable(ScannedTable):
             raise self.located(DataError.at(int(rows[0]), None, why))
 
     def _other_lines(self, whole: bool, last: bool) -> Iterator[tuple[int, str]]:
-        """The scanned rows that are none, each with the reason."""
-        content, n = self._notes[scan.CONTENT], self.n_rows
-        sound = self._notes[scan.N_CELLS] >= 0
+        """The scanned lines that are no rows after all, each with the reason."""
+        content, sound = self._notes[scan.CONTENT], self._notes[scan.N_CELLS] >= 0
         filled = np.flatnonzero((content != scan.EMPTY) | ~sound)
         n = int(filled[-1]) + 1 if len(filled) else 0
         if last:

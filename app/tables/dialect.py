@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import dropwhile, islice, pairwise, tee
+from statistics import mode
 from typing import NamedTuple
 
 from app.costs import spend
@@ -23,7 +24,7 @@ _LONGEST_HEADER = 2**15  # bytes, for the fast path
 _SAMPLE_LINES = 100
 _SAMPLE_CELLS = 1000
 _FRACTION = re.compile(r'(?<=[;\n"])-?\d++[.,][\d.,]++(?=[;\r\n"])')
-_BRACKET = re.compile(rb"[-,\s]*+[\[(]")
+_MAYBE_UNITS = re.compile(rb"[-,\s]*+[\[(]")
 _ANY_DIGIT = str.maketrans("23456789", "11111111")
 _UNIT = re.compile(r"\[\D.*\]|\(\D.*\)")
 
@@ -66,9 +67,7 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
     # Under a header with commas, only a quoted cell can hold a decimal comma.
     if plain and expected and (options.decimal or data.find(b'"', len(first), SAMPLE_BYTES) < 0):
         names = _plain_header(first, tuple(expected))
-        if names and not _BRACKET.match(
-            data, len(first), 2 * _LONGEST_HEADER
-        ):  # which may begin a line of units
+        if names and not _MAYBE_UNITS.match(data, len(first), 2 * _LONGEST_HEADER):
             return Dialect(",", options.decimal, names, len(names), len(first), 2)
     spend(30 * min(len(data), SAMPLE_BYTES), 0.003 + 1e-7 * min(len(data), SAMPLE_BYTES))
     text = _sample(data)
@@ -82,10 +81,10 @@ def sniff(data: bytes, options: TableOptions, expected: Sequence[str] = ()) -> D
     if not (lines := splits.get(delimiter) or _split(text, delimiter)):
         raise DataError("there are no rows: the CSV is empty")
 
-    width = _mode([len(line.cells) for line in lines[::-1]])
-    header = (
-        None if options.header is False else _named(lines, expected) or _find_header(lines, width)
-    )
+    width = mode(len(line.cells) for line in reversed(lines))
+    header = None
+    if options.header is not False:
+        header = _with_names(lines, expected) or _find_header(lines, width)
     if header is None and options.header:
         header = next(line for line in lines if len(line.cells) == width)
     end = header.end if header else 0
@@ -128,19 +127,17 @@ def _plain_header(line: bytes, expected: tuple[str, ...]) -> tuple[str, ...] | N
     """The names in a line that has the expected ones, just so, between commas."""
     text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
     names = tuple(text.split(","))
-    tidy = all(name and name == name.strip() for name in names) and not re.search(
-        '["\r\ufffd]', text
-    )
+    tidy = all(x and x == x.strip() for x in names) and not re.search('["\r\ufffd]', text)
     return names if tidy and set(names) >= set(expected) else None
 
 
-def _named(lines: list[_Line], expected: Sequence[str]) -> _Line | None:
+def _with_names(lines: list[_Line], expected: Sequence[str]) -> _Line | None:
     """The first line that holds all the expected names."""
     wanted = set(map(fold_name, expected))
     return next((x for x in lines if wanted and wanted <= set(map(fold_name, x.cells))), None)
 
 
-def _numeric(rows: list[_Line], width: int) -> list[int]:
+def _numeric_columns(rows: list[_Line], width: int) -> list[int]:
     """The columns that hold numbers in the first rows."""
     cells = [row.cells for row in rows[:5] if len(row.cells) >= width]
     return [at for at in range(width) if any(readings(row[at]) for row in cells)]
@@ -148,7 +145,7 @@ def _numeric(rows: list[_Line], width: int) -> list[int]:
 
 def _row_among(above: list[_Line], header: _Line, body: list[_Line]) -> _Line | None:
     """A line above the header that has numbers wherever the rows do, and is no title."""
-    numeric = _numeric(body, len(header.cells)) if above else []
+    numeric = _numeric_columns(body, len(header.cells)) if above else []
     for line in above:
         title = line.prose or (line.block < header.block and line.filled <= 2 and 0 not in numeric)
         cells = [line.cells[at] for at in numeric] if len(line.cells) == len(header.cells) else []
@@ -161,7 +158,7 @@ def _is_units(line: _Line, rows: list[_Line]) -> bool:
     """Whether a line is bracketed words, of which one stands above numbers."""
     if not all(_UNIT.fullmatch(cell) or not cell.strip("-") for cell in line.cells):
         return False
-    return any(_UNIT.fullmatch(line.cells[at]) for at in _numeric(rows, len(line.cells)))
+    return any(_UNIT.fullmatch(line.cells[at]) for at in _numeric_columns(rows, len(line.cells)))
 
 
 def _split(text: str, delimiter: str) -> list[_Line]:
@@ -186,10 +183,6 @@ def _split(text: str, delimiter: str) -> list[_Line]:
         if not lines:  # otherwise the rows before this very long one will do
             raise DataError(f"line {end + 1} cannot be read: {error}", line=end + 1) from None
     return lines
-
-
-def _mode(counts: list[int]) -> int:
-    return Counter(counts).most_common(1)[0][0]
 
 
 def _agreement(lines: list[_Line]) -> int:
@@ -242,7 +235,7 @@ def _find_header(lines: list[_Line], width: int) -> _Line | None:
     below = [line.cells for line in lines if line.end > first.end and len(line.cells) == width]
     if (best is None or rank(best)[0] < rank(first)[0]) and _names_numbers(first.cells, below):
         return first
-    sparse = best and len(best.cells) == width and 2 * best.filled <= width  # a row, with gaps
+    sparse = best and len(best.cells) == width and 2 * best.filled <= width  # then it is a row
     return None if sparse else best
 
 

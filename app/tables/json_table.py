@@ -18,7 +18,7 @@ import orjson
 from app.costs import spend
 from app.tables import scan
 from app.tables.options import Limits
-from app.tables.table import ScannedTable, Table, listed
+from app.tables.table import ScannedTable, Table, list_skipped
 from app.tables.text import PIECE_BYTES, check_utf8
 from gmm.arrays import Floats
 from gmm.data.cells import ABSENT
@@ -27,11 +27,13 @@ from gmm.errors import DataError
 
 SHORT_BYTES = 8192  # below this, Python's objects cost less than setting up a scan
 _SHORT_LIST = 256  # bytes, likewise for one of the lists in a long document
-_FEWEST_KEYS = 0.01  # of those that records of this width could have
+_FEWEST_KEYS = 0.01  # per cell; sparser records would make a huge table of a small body
 _TOKEN = secrets.token_hex(16)  # stands for rows that were cut out
-_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
-_NOT_FINITE = re.compile(_STRING + rb"|(NaN|-Infinity|Infinity)")
-_NOT_FINITE_OR_HUGE = re.compile(_NOT_FINITE.pattern + rb"|(-?\d[\d.eE+-]*+)")
+# Strings, to pass over them; then Python's words, and numbers that may be too large for a float.
+_NOT_FINITE = re.compile(
+    rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity'
+    rb"|(?<![\w.+-])-?(?:[\d.]{200}[\d.eE+-]*+|[\d.]++[eE]\+?\d{3,}))"
+)
 _OPENING = re.compile(rb"\s{0,99}:\s{0,99}\[")
 _ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,99}\[")
 _LINE, _FEW_BLANKS = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?"), re.compile(rb"\s{0,99}")
@@ -55,7 +57,12 @@ def loads(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        return _loads_not_finite(data)
+        spend(60 * size, 3e-7 * size)
+    try:
+        return orjson.loads(_NOT_FINITE.sub(_make_legal, data.removeprefix(BOM_UTF8)))
+    except orjson.JSONDecodeError as error:
+        remedy = "; for other text, set the option encoding" if "UTF-8" in str(error) else ""
+        raise DataError(f"not valid JSON: {error}{remedy}") from None
 
 
 def loads_with_arrays(data: bytes, key: str) -> Any:
@@ -109,7 +116,7 @@ def read_lines(data: bytes, limits: Limits) -> Any:
         if table and not table.flat and (rest := _FEW_BLANKS.fullmatch(data, table.end)):
             n_rows, n_lines = table.n_rows, table.n_rows + len(rest[0].splitlines()[1:])
             table.lines = range(1, n_rows + 1)
-            table.skipped = listed((x + 1, "blank line") for x in range(n_rows, n_lines))
+            table.skipped = list_skipped((x + 1, "blank line") for x in range(n_rows, n_lines))
             return table
     n_lines = scan.count_lines(np.frombuffer(data, np.uint8), start)
     limits.check_shape(n_lines - 1, 0)
@@ -138,6 +145,8 @@ class Lines(list[Any]):
 
 
 class JsonTable(ScannedTable):
+    """Rows that are all alike, scanned in place."""
+
     decimal: str | None = None
     flat: bool  # each row is a lone value
     end: int  # the byte after the last row
@@ -191,7 +200,7 @@ class ListTable(Table):
         self.decimal, broken = decimal, dict[int, int | str]()
         if isinstance(rows, Lines):
             self.lines, broken = rows.lines, {**rows.faults}
-            self.skipped = listed((line, "blank line") for line in rows.blanks)
+            self.skipped = list_skipped((line, "blank line") for line in rows.blanks)
         spend(200 * len(rows), 4e-7 * len(rows))
         first: Any = next((row for row in rows if type(row) in (list, dict)), None)
         if first is None:
@@ -239,19 +248,6 @@ def _find(data: bytes, text: bytes, start: int) -> int:
         if (at := data.find(text, piece, piece + PIECE_BYTES + len(text))) >= 0:
             return at
     return len(data)
-
-
-def _loads_not_finite(data: bytes) -> Any:
-    spend(60 * len(data), 3e-7 * len(data))
-    for pattern in (_NOT_FINITE, _NOT_FINITE_OR_HUGE):
-        try:
-            return orjson.loads(pattern.sub(_make_legal, data.removeprefix(BOM_UTF8)))
-        except orjson.JSONDecodeError as error:
-            why = str(error)
-        if "infinity" not in why:
-            break
-    remedy = "; for other text, set the option encoding" if "UTF-8" in why else ""
-    raise DataError(f"not valid JSON: {why}{remedy}") from None
 
 
 def _make_legal(match: re.Match[bytes]) -> bytes:

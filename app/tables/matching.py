@@ -56,7 +56,9 @@ def match(
     on_error: OnError = "refuse",
     label_column: str | None = None,
 ) -> Batch:
-    names = column_names(table, options) or _positional_names(table, order, label_column)
+    """Plain numbers are copied in bulk. Only a column with other cells is read as a `Column`."""
+    if (names := column_names(table, options)) is None:
+        names = _positional_names(table, order, label_column)
     positions = range(len(names)) if names == schema.features else schema.locate(names)
     if used := [name for name in options.ignore if name in schema.features]:
         raise OptionError(f"ignore: {used[0]!r} is a feature of the model; send it as missing")
@@ -65,7 +67,7 @@ def match(
     errors: dict[int, str] | None = None
     if on_error == "flag":
         errors = {row: why for row, _, why in table.faults(names)}
-    elif table.broken:
+    else:
         table.refuse_broken(names)
 
     def read(positions: Sequence[int], exact: Collection[int]) -> list[Column]:
@@ -119,7 +121,7 @@ def match_plain(points: Any, schema: Schema) -> Batch | None:
         return Batch(matrix, lambda j: Column(features[j], points[:, j])) if usable else None
     if not isinstance(points, list) or not points or getattr(points, "blanks", None):
         return None
-    if len(points) > FEW_ROWS:  # fewer take less than parsing them has announced
+    if len(points) > FEW_ROWS:  # parsing has already spent enough for fewer
         spend(50 * width * len(points), (1e-7 * width + 2e-6 * len(converters)) * len(points))
     sent: list[Any] = []
     try:
@@ -176,8 +178,6 @@ def read_weights(column: Column | None, sample_weight: Any, n_rows: int) -> Floa
 def _positional_names(
     table: Table, features: tuple[str, ...], label: str | None
 ) -> tuple[str, ...]:
-    if table.names is not None:
-        return table.names
     # Training on a file without a header may have left out or moved columns, such as x0.
     names = () if table.bare else default_names(table.width)
     if set(features) <= set(names) and features != names[: len(features)]:

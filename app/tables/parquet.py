@@ -46,7 +46,7 @@ class ParquetTable(Table):
             spend(100 * size, 1e-3 + 1e-7 * size)
         self._upload = file if isinstance(file, bytes) else None
         self._file = pa.BufferReader(file) if isinstance(file, bytes) else file
-        with _faults():
+        with _refusing_damage():
             opened = pq.ParquetFile(self._file, metadata=footer)
             self.footer, self._fields = opened.metadata, opened.schema_arrow
             self.names, self.width = tuple(self._fields.names), len(self._fields)
@@ -63,7 +63,7 @@ class ParquetTable(Table):
         self, wanted: Mapping[int, str], exact: Collection[int], size: int
     ) -> Iterator[list[Column]]:
         """As `columns`, for about `size` rows at a time."""
-        with _faults():
+        with _refusing_damage():
             fields = {at: self._fields.field(at) for at in wanted}
             readable = [at for at, field in fields.items() if _is_readable(field)]
             self.limits.check_bytes(8 * size * len(wanted))
@@ -76,7 +76,7 @@ class ParquetTable(Table):
                 ]
 
     def _arrays(self, fields: list[Any], size: int) -> Iterator[tuple[int, list[Any]]]:
-        """Runs of rows, each with its length. Text is measured before it is written out."""
+        """Runs of rows, each with its length. Text is measured before it is expanded."""
         if not fields or not self.n_rows:
             yield self.n_rows, [None] * len(fields)
             return
@@ -99,7 +99,7 @@ class ParquetTable(Table):
         ).reader
         parts, n_pending, n_read = [], 0, 0
         for batch in reader.iter_batches(step, self._groups, leaves, use_threads=False):
-            parts.append([self._written_out(batch.column(field.name)) for field in fields])
+            parts.append([self._expanded(batch.column(field.name)) for field in fields])
             n_pending, n_read = n_pending + len(batch), n_read + len(batch)
             if n_read <= self.n_rows and (n_pending >= size or n_read == self.n_rows):
                 columns = zip(*parts, strict=True)
@@ -108,7 +108,7 @@ class ParquetTable(Table):
         if n_read != self.n_rows:
             raise pa.ArrowInvalid(f"it holds {n_read} rows, but declares {self.n_rows}")
 
-    def _written_out(self, array: Any) -> Any:
+    def _expanded(self, array: Any) -> Any:
         if pa.types.is_primitive(array.type):
             return array
         array.validate(full=True)
@@ -123,7 +123,7 @@ class ParquetTable(Table):
 
     def _charge(self, nbytes: int) -> None:
         self._unpacked += nbytes
-        self.limits.check_bytes(self._unpacked // 2)  # text counts in pages, and written out
+        self.limits.check_bytes(self._unpacked // 2)  # text counts twice: in pages, and expanded
         spend(2 * nbytes, 1e-5 + 3e-9 * nbytes)
 
     def _column(self, name: str, field: Any, array: Any, n: int, exact: bool) -> Column:
@@ -200,7 +200,7 @@ def _is_readable(field: Any) -> bool:
 
 
 @contextmanager
-def _faults() -> Iterator[None]:
+def _refusing_damage() -> Iterator[None]:
     try:
         yield
     except DataError:

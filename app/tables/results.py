@@ -72,7 +72,7 @@ def write_points(
     cells: list[Any] = list(points.T)
     for at, name in enumerate(schema.features):
         if name in schema.levels:
-            cells[at] = _named(cells[at], schema.levels[name], sent(at) if sent else None)
+            cells[at] = _level_names(cells[at], schema.levels[name], sent(at) if sent else None)
         elif name in schema.times:
             cells[at] = times.to_text(cells[at])
     if media_type == media.JSON:
@@ -98,7 +98,7 @@ def skipped_header(skipped: Sequence[Skipped]) -> tuple[bytes, bytes]:
     return b"gmm-skipped", orjson.dumps(entries)
 
 
-def _named(codes: Floats, levels: Sequence[str], sent: Column | None) -> list[Any]:
+def _level_names(codes: Floats, levels: Sequence[str], sent: Column | None) -> list[Any]:
     """The level of each code. An unseen level has no name but the one that was sent."""
     places = np.nan_to_num(codes, nan=len(levels)).astype(np.intp).tolist()
     given = sent.to_list() if sent else [None] * len(places)
@@ -192,12 +192,8 @@ def _one_type(values: list[Any]) -> list[Any]:
 
 
 def _names(name: str, values: Any) -> tuple[str, ...]:
-    return _numbered(name, values.shape[1]) if getattr(values, "ndim", 1) == 2 else (name,)
-
-
-@lru_cache(maxsize=64)
-def _numbered(name: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{name}_{at}" for at in range(count))
+    is_matrix = getattr(values, "ndim", 1) == 2
+    return tuple([f"{name}_{at}" for at in range(values.shape[1])] if is_matrix else [name])
 
 
 @lru_cache(maxsize=64)

@@ -39,7 +39,7 @@ class Table:
         raise NotImplementedError
 
     def plain_numbers(self, positions: Sequence[int]) -> Floats | None:
-        """A new matrix of these columns, with infinity for any cell that needs a closer look."""
+        """A new matrix of these columns, with infinity for any cell that is no plain number."""
         return None
 
     def faults(self, names: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
@@ -55,14 +55,14 @@ class Table:
         return None if self.lines is None or row >= len(self.lines) else int(self.lines[row])
 
     def located(self, error: DataError, first_row: int = 0) -> DataError:
-        """A row's fault with its line, and with its place in a file whose `first_row` this has."""
+        """The error with its line, and its row in a file where ours start at `first_row`."""
         if error.row is None or error.line:
             return error
         return error.moved(first_row + error.row, self.line(error.row))
 
 
 class ScannedTable(Table):
-    """Cells that stay in their text, as `scan` finds them."""
+    """Cells that stay in their text, with the `numbers` and `spans` that `scan` fills."""
 
     decimal: str | None
     decode: Callable[[bytes], Any]
@@ -72,7 +72,10 @@ class ScannedTable(Table):
             raise TooLargeError("the text is larger than 4 GiB; train from a source")
         spend(room * (16 * width + 40), 1.5e-8 * room * width)
         self.data, self.width = data, width
-        self.numbers, self.spans = np.empty((width, room)), np.empty((room, width, 2), np.uint32)
+        self.numbers, self.spans = (
+            np.empty((width, room)),
+            np.empty((room, width, 2), np.uint32),
+        )
 
     def keep(self, rows: Array | slice) -> None:
         self.numbers, self.spans = self.numbers[:, rows], self.spans[rows]
@@ -98,7 +101,7 @@ def ragged(n_cells: int, names: Sequence[str]) -> tuple[str, str]:
     return names[-1], f"the row goes on after this last column; {counts}"
 
 
-def listed(skipped: Iterable[tuple[int, str]]) -> list[Skipped]:
+def list_skipped(skipped: Iterable[tuple[int, str]]) -> list[Skipped]:
     """Skipped lines, each with its reason, in the order of the file."""
     found = list(islice(skipped, MOST_SKIPPED + 1))
     more = found[MOST_SKIPPED:]

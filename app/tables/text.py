@@ -8,7 +8,7 @@ from typing import IO
 from app.costs import spend
 from gmm.errors import DataError, OptionError
 
-PIECE_BYTES = 2**18  # work that holds the GIL is done on no more at a time
+PIECE_BYTES = 2**18  # the most that a call which holds the GIL gets at a time
 
 
 def is_utf8(encoding: str | None) -> bool:

@@ -47,7 +47,7 @@ class Training:
 
     @property
     def warnings(self) -> list[str]:
-        """Beside the schema's. Related rows in different folds make new rows look too rare."""
+        """In addition to the schema's: related rows in different folds bias the calibration."""
         return [
             f"column {name!r} is left out, but its values repeat. If those rows are related, set "
             "group_column, or too many new rows will be flagged"

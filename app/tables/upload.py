@@ -31,6 +31,8 @@ _DEFAULT_LIMITS = Limits()
 
 @dataclass(slots=True)
 class Upload:
+    """Rows are read only once it is known what for: `rows` for a model, or `training`."""
+
     points: Any  # a list, an array, a table, the bytes of a file, or None
     media_type: str
     limits: Limits
@@ -59,10 +61,9 @@ class Upload:
             return batch._replace(errors={}) if on_error == "flag" else batch
         order = order or schema.features
         table = self._open(self.table.features or order, True, label_column)
+        options, weights = self.table, self.sample_weight
         try:
-            return match(
-                table, schema, order, self.table, self.sample_weight, on_error, label_column
-            )
+            return match(table, schema, order, options, weights, on_error, label_column)
         except DataError as error:
             raise self._explained(error, table) from None
 

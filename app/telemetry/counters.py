@@ -26,7 +26,7 @@ _ROW = np.dtype([("numbers", "f8", WIDTH), ("key", "S256")])
 Key = tuple[str, ...]
 
 
-def family_folder() -> Path:
+def shared_folder() -> Path:
     """A folder that a supervisor and its workers can name alike, and nobody else can guess."""
     inherited_secret = multiprocessing.current_process().authkey
     digest = hashlib.sha256(inherited_secret).hexdigest()[:24]

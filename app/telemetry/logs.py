@@ -1,14 +1,25 @@
 """Logs as one JSON object a line, each with the id of the request that caused it."""
 
+import itertools
 import logging
+import re
+import secrets
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
 import orjson
 
-request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
-
+_request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+_CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,128}")
+_OWN_IDS = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "color_message"}
+
+
+def identify_request(given: bytes | None) -> str:
+    """The current request's id from here on: its caller's, if that is safe to log and to echo."""
+    id = given.decode() if given and _CALLERS_ID.fullmatch(given) else next(_OWN_IDS)
+    _request_id.set(id)
+    return id
 
 
 class JsonFormatter(logging.Formatter):
@@ -20,7 +31,7 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            "request_id": request_id.get(),
+            "request_id": _request_id.get(),
             "exception": record.exc_info and self.formatException(record.exc_info),
             **{key: value for key, value in vars(record).items() if key not in _NOT_EXTRA},
         }

@@ -103,9 +103,7 @@ class Metrics:
 def _request_families(totals: Totals) -> list[Metric]:
     labels = ["method", "route", "status"]
     requests = CounterMetricFamily("gmm_requests", "HTTP requests.", labels=labels)
-    latency = HistogramMetricFamily(
-        "gmm_request_duration_seconds", "Time to answer.", labels=labels
-    )
+    latency = HistogramMetricFamily("gmm_request_duration_seconds", "Latency.", labels=labels)
     for values, row in totals.items():
         requests.add_metric(values, _observe(latency, values, _SECONDS, row))
     return [requests, latency]

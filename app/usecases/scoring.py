@@ -21,7 +21,7 @@ Columns = dict[str, Any]  # by name, an array or a list with one entry a row
 # The detector gets rows in slices, which bounds its scratch memory and lets abandoned work stop.
 _SLICE_BYTES = 2**23
 _SLICE_SECONDS = 0.05
-_UNASKED = ("id", "error")  # outputs that their own options ask for
+_ALWAYS = ("id", "error")  # their own options ask for these, whatever `outputs` says
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class Scorer:
         """Every score of each of `points`, which are rows in the model's schema."""
         n_rows, detector, cost = len(points), model.detector, model.cost
         check_batch(model, n_rows, self.settings)
-        for_gaps, seconds = cost.of_scoring(points)
+        for_missing, seconds = cost.of_scoring(points)
         scratch = n_rows * cost.scratch_bytes
-        spend(n_rows * cost.score_bytes + min(scratch, _SLICE_BYTES) + for_gaps, seconds)
+        spend(n_rows * cost.score_bytes + min(scratch, _SLICE_BYTES) + for_missing, seconds)
         if scratch <= _SLICE_BYTES and seconds <= _SLICE_SECONDS:
             return detector.score(points, rate)._asdict()
         columns: Columns = {}
@@ -102,7 +102,7 @@ def _chosen(columns: Columns, outputs: Sequence[str]) -> Columns:
         raise InvalidError("outputs: only a model with an entity_column has 'pooled'")
     if "error" in outputs and "error" not in columns:
         raise InvalidError("outputs: 'error' needs on_error=flag")
-    return {name: columns[name] for name in columns if name in outputs or name in _UNASKED}
+    return {name: columns[name] for name in columns if name in outputs or name in _ALWAYS}
 
 
 def check_batch(model: LoadedModel, n_rows: int, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Puts the routes and the layers around them together."""
+"""Puts the routes and the middleware together."""
 
 import gc
 import multiprocessing
@@ -14,7 +14,7 @@ from fastapi_offline import FastAPIOffline
 from app import kernels
 from app.service import Service
 from app.settings import Settings
-from app.telemetry.counters import Counters, family_folder
+from app.telemetry.counters import Counters, shared_folder
 from app.telemetry.metrics import Metrics
 from app.web import openapi, pages, problems
 from app.web.budget import Budget
@@ -22,15 +22,15 @@ from app.web.context import Context
 from app.web.fast_path import FastPath
 from app.web.gateway import Gateway
 from app.web.inference import infer, metadata
-from app.web.rest import analysis, evaluation, health, jobs, models, scoring
+from app.web.rest import analysis, health, jobs, models, scoring
 
 _DIRECT = [scoring.router, infer.router]
 _ROUTERS = [
     jobs.router,
     *_DIRECT,
     analysis.router,
-    evaluation.router,
     models.router,
+    models.deleting,
     metadata.router,
     health.router,
     pages.router,
@@ -40,7 +40,7 @@ _ROUTERS = [
 def create_app(settings: Settings) -> FastAPI:
     """A request passes the gateway, then reaches its route directly or through FastAPI."""
     is_one_of_several = multiprocessing.parent_process() is not None
-    metrics = Metrics(Counters(family_folder() if is_one_of_several else None))
+    metrics = Metrics(Counters(shared_folder() if is_one_of_several else None))
     budget = Budget(settings)
     traced = any(name.startswith("OTEL_") for name in os.environ)
 

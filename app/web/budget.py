@@ -1,8 +1,8 @@
-"""A worker's memory and threads, shared out among requests by what their work says it costs.
+"""A worker's memory and threads, divided among requests by what their work says it costs.
 
-Work moves up through three sizes as it spends (`app.costs`): on the event loop, in one of a few
-threads, and alone in the turn for large work. Each size has its own share of the memory, so no
-work waits for memory while it holds some that another needs, and small work passes large.
+As work spends (`app.costs`), it moves up through three sizes: inline on the event loop, medium in
+one of a few threads, and large, of which one runs at a time. Each size has its own part of the
+memory, so no work waits for memory while it holds some that another needs, and small passes large.
 """
 
 import threading
@@ -20,8 +20,8 @@ from gmm import threads
 T = TypeVar("T")
 
 UNCOUNTED_BYTES = 64 * 1024  # of each request: the cap on their number bounds the sum
-_MEDIUM_THREADS = 3  # each one more is a rival of the event loop for the interpreter's lock
-_PATIENCE_SECONDS = 5  # for the memory of answers that their callers are still reading
+_MEDIUM_THREADS = 3  # each competes with the event loop for the GIL
+_MEMORY_WAIT_SECONDS = 5  # for that of answers which their callers are still reading
 
 
 class Allowance(NamedTuple):
@@ -97,7 +97,7 @@ class InlineMeter:
 
 
 class ThreadWork(Generic[T]):
-    """Work in a thread. It stops at its next step once `abandoned` is set."""
+    """Medium or large work. It stops at its next step once `abandoned` is set."""
 
     def __init__(self, budget: Budget, work: Callable[[], T]) -> None:
         self.abandoned = False
@@ -132,10 +132,10 @@ class ThreadWork(Generic[T]):
             )
         outgrown = total > budget.medium.nbytes or self._seconds > budget.medium.seconds
         if outgrown and not self._is_large:
-            if not budget.large_pool.borrow_turn():  # going on in place spares what is done
+            if not budget.large_pool.borrow_turn():  # which saves starting again
                 raise Outgrown
             self._is_large = True
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _MEMORY_WAIT_SECONDS
         self._check_wanted()
         while not budget.take(nbytes):
             if time.monotonic() > deadline:

@@ -13,7 +13,7 @@ ROWS: dict[str, Any] = {"points": [list(row) for row in zip(_ERUPTIONS, _WAITING
 TRAIN = {**ROWS, "features": ["eruptions", "waiting"], "n_components": 2}
 ARRAYS = {"points": [[3.6, 79], [1.8, 95]]}
 RECORDS = {"points": [{"eruptions": 1.8, "waiting": 95}], "explain": True}
-GAPS = {"points": [[3.6, None], [None, 54]]}
+INCOMPLETE = {"points": [[3.6, None], [None, 54]]}
 LABELLED = {
     "points": [
         {"eruptions": 3.6, "waiting": 79, "odd": False},

@@ -6,31 +6,15 @@ from functools import lru_cache
 from fastapi.routing import APIRoute
 from opentelemetry import trace
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
-
-
-class Reply(Response):
-    """A plain 200, built in a fraction of the time that `Response` takes to weigh its options."""
-
-    status_code = 200
-    background = None
-
-    def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
-        self.body = body
-        self.raw_headers = [
-            (b"content-type", media_type.encode()),
-            (b"content-length", b"%d" % len(body)),
-            *headers,
-        ]
 
 
 class FastPath:
     """Calls the POST endpoints among `routes` directly, and leaves all else to `app`.
 
-    They stay ordinary routes of `app`. Each takes the request and its path parameters in order,
-    and returns a `Reply`.
+    They stay routes of `app`, for its documentation and its 405s. Each takes the request and its
+    path parameters in order, and returns a `Reply`.
     """
 
     def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute], traced: bool) -> None:

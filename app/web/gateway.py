@@ -7,12 +7,11 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.settings import Settings
-from app.telemetry.logs import request_id
 from app.telemetry.metrics import Metrics
 from app.web import pages, problems
 from app.web.access import HEALTH_PATHS, Access
 from app.web.budget import Budget
-from app.web.limits import Exchange, Limits
+from app.web.limits import Admission, Exchange
 
 logger = logging.getLogger(__name__)
 
@@ -26,20 +25,19 @@ class Gateway:
 
     def __init__(self, app: ASGIApp, settings: Settings, budget: Budget, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
-        self._access, self._limits = Access(settings), Limits(settings, budget)
+        self._access, self._admission = Access(settings), Admission(settings, budget)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, limits = perf_counter(), self._limits
+        started, admission = perf_counter(), self._admission
         path = scope["route_path"] = scope["path"].removeprefix(scope["root_path"])
-        exchange = scope["exchange"] = Exchange(scope["headers"], receive, send, limits)
-        request_id.set(exchange.id)
+        exchange = scope["exchange"] = Exchange(scope["headers"], receive, send, admission)
         try:
             is_probe = path in HEALTH_PATHS
             if not is_probe:
                 scope["state"]["full_access"] = self._access.check(scope, exchange.headers)
-            limits.admit(exchange, is_probe)
+            admission.admit(exchange, is_probe)
             await self._app(scope, exchange.receive, exchange.send)
         except Exception as error:
             if not isinstance(error, problems.EXPECTED):
@@ -48,7 +46,7 @@ class Gateway:
                 response = await pages.answer(Request(scope), error)
                 await response(scope, receive, exchange.send)
         finally:
-            limits.release(exchange)
+            admission.release(exchange)
             del scope["exchange"]  # which would close a reference cycle
         return self._record(scope, exchange.status, perf_counter() - started)
 

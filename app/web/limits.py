@@ -2,9 +2,6 @@
 
 import asyncio
 import io
-import itertools
-import re
-import secrets
 from collections.abc import Awaitable
 from time import monotonic
 from typing import Any
@@ -14,6 +11,7 @@ from starlette.types import Message, Receive, Send
 
 from app.errors import BadRequestError, RequestTimeoutError, TooLargeError, UnavailableError
 from app.settings import MIB, Settings
+from app.telemetry import logs
 from app.web.budget import UNCOUNTED_BYTES, Budget
 
 MAX_HEADER_BYTES = 64 * 1024
@@ -21,7 +19,6 @@ CROWDED_SECONDS = 2  # how long a caller may stall while others are being refuse
 _PROGRESS_BYTES = 16 * 1024  # this much restarts a body's clock, so that a trickle does not
 _CHECK_SECONDS = 0.5
 _ANSWER_PIECE = MIB // 4  # sent at a time, so that the rest can be counted, and dropped
-_CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 
 
 class HeadersTooLargeError(TooLargeError):
@@ -34,13 +31,12 @@ class LostBodyError(BadRequestError):
     headers = (("Connection", "close"),)
 
 
-class Limits:
-    """Keeps track of the requests in progress."""
+class Admission:
+    """Admits requests, and times out those whose callers stall."""
 
     def __init__(self, settings: Settings, budget: Budget) -> None:
         self.budget = budget
         self.max_body_bytes = settings.max_body_bytes
-        self.ids = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
         self._max_requests, self._body_timeout = settings.max_requests, settings.body_timeout
         self._exchanges: set[Exchange] = set()
         self._crowded = False
@@ -90,18 +86,17 @@ class Exchange:
     """One request and its response: ASGI's `receive` and `send`, with limits and deadlines."""
 
     def __init__(
-        self, lines: list[tuple[bytes, bytes]], receive: Receive, send: Send, limits: Limits
+        self, lines: list[tuple[bytes, bytes]], receive: Receive, send: Send, admission: Admission
     ) -> None:
         self.headers = headers = dict(lines)
         if len(headers) < len(lines):  # a header on several lines is one list (RFC 9110)
             for name in headers.keys() & (b"accept", b"content-encoding"):
                 headers[name] = b",".join(value for key, value in lines if key == name)
-        given = headers.get(b"x-request-id")
-        self.id = given.decode() if given and _CALLERS_ID.fullmatch(given) else next(limits.ids)
+        self.id = logs.identify_request(headers.get(b"x-request-id"))
         self.status = 0  # of the response, once it has begun
         self.declared = int(headers.get(b"content-length", 0))
         self.kept = 0  # bytes of the body that the budget counts
-        self._limits, self._receive, self._send = limits, receive, send
+        self._admission, self._receive, self._send = admission, receive, send
         self._received = self._next_progress = 0
         self._progress_at = 0.0
         self._complete = self._expired = False
@@ -124,8 +119,8 @@ class Exchange:
         if message["type"] == "http.request":
             self._received += len(message["body"])
             self._complete = not message.get("more_body")
-            if self._received > self._limits.max_body_bytes:
-                raise self._limits.too_large()
+            if self._received > self._admission.max_body_bytes:
+                raise self._admission.too_large()
             if self._complete and not self._received:
                 self._check_not_lost()
         return message
@@ -166,12 +161,12 @@ class Exchange:
 
     def _keep(self) -> None:
         more = self._received - self.kept
-        if not self._limits.budget.take_for_body(more, self.kept, self.declared):
-            raise self._limits.overloaded("large bodies")
+        if not self._admission.budget.take_for_body(more, self.kept, self.declared):
+            raise self._admission.overloaded("large bodies")
         self.kept = self._received
 
     async def _send_in_pieces(self, message: Message) -> None:
-        answer, budget = message["body"], self._limits.budget
+        answer, budget = message["body"], self._admission.budget
         budget.take(len(answer), anyway=True)  # the work that made it has just given as much back
         self._waiting = asyncio.current_task()
         try:

@@ -59,14 +59,15 @@ def takes_rows(body: type[BaseModel], **examples: Json) -> Json:
 
 
 def complete(api: FastAPI) -> None:
-    """Have `api` add the shared parts when it first builds its document."""
+    """Have `api` add the shared parts on first use, and the example that takes a fit."""
     build = api.openapi
 
     def openapi() -> Json:
         document = build()
         if "security" not in document:
             _add_shared_parts(document)
-            _add_import_example(document)
+            body = document["paths"]["/v1/models/{name}/import"]["post"]["requestBody"]
+            body["content"][tables.JSON]["examples"] = {"export": {"value": export()}}
         return document
 
     api.openapi = openapi  # type: ignore[method-assign]
@@ -83,12 +84,6 @@ def _query_parameter(name: str, schema: Mapping[str, Any]) -> Json:
     if any("$ref" in kind or kind.get("type") == "object" for kind in shown.get("anyOf", [shown])):
         shown = {"type": "string", "description": "As in a JSON body."}
     return {"name": name, "in": "query", "description": schema.get("description"), "schema": shown}
-
-
-def _add_import_example(document: Json) -> None:
-    """Only now, as it takes a fit."""
-    body = document["paths"]["/v1/models/{name}/import"]["post"]["requestBody"]
-    body["content"][tables.JSON]["examples"] = {"export": {"value": export()}}
 
 
 def _add_shared_parts(document: Json) -> None:

@@ -23,7 +23,7 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="Most items on a page.")
 
 
 def only(*known: str) -> list[Any]:
-    """Dependencies that refuse other options, lest a write go ahead on `?dry_run` or a typo."""
+    """Dependencies that refuse other options, so that no write ignores `?dry_run` or a typo."""
 
     async def check(request: Request) -> None:
         if unknown := request.query_params.keys() - set(known):

@@ -19,7 +19,7 @@ from app.web.fair_pool import FairPool
 
 T = TypeVar("T")
 
-_INLINE_BODY_BYTES = MIB  # a reader may look through a body before it knows what to spend
+_INLINE_BODY_BYTES = MIB  # a reader may scan a body once before it knows what to spend
 
 
 class DataPlane:
@@ -46,10 +46,10 @@ class DataPlane:
         `inline` lets it begin on the event loop, and promises that its every step calls `spend`.
         """
         body = await receive(request, self.batch_limits)
-        model = self._registry.peek(ref) or await self.model(ref)
+        model = await self.model(ref)
         if inline and len(body.data) <= _INLINE_BODY_BYTES:
-            # Around the work, requests that came together catch up with each other, so each stage
-            # runs for all while its code is in the processor's cache. That saves them a sixth.
+            # Yielding around the work lets concurrent requests pass each stage together, while its
+            # code is in the processor's cache. That saves a sixth of a short score.
             await asyncio.sleep(0)
             token = costs.meter.set(InlineMeter(self._budget).charge)
             try:
@@ -86,7 +86,7 @@ class DataPlane:
 async def while_connected(request: Request, awaited: Awaitable[T]) -> T:
     """Wait for a result, but cancel it if the caller leaves. The body must have been read."""
     result: asyncio.Future[Any] = asyncio.ensure_future(awaited)
-    leaving = asyncio.create_task(_departure(request))
+    leaving = asyncio.create_task(_disconnected(request))
     try:
         await asyncio.wait([result, leaving], return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
@@ -98,6 +98,6 @@ async def while_connected(request: Request, awaited: Awaitable[T]) -> T:
         del result, awaited  # or an error's traceback would close a cycle around the body
 
 
-async def _departure(request: Request) -> None:
+async def _disconnected(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass

@@ -22,7 +22,7 @@ class Protocol(HttpToolsProtocol):
     _last_seen: object = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _Gathering(transport)))
+        super().connection_made(cast(asyncio.Transport, _JoiningTransport(transport)))
         self._settings: Settings = self.app_state["context"].settings
         self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)
 
@@ -38,7 +38,7 @@ class Protocol(HttpToolsProtocol):
         return self._resume()
 
     def data_received(self, data: bytes) -> None:
-        # The parser would keep endless headers, which no layer above it ever gets to see.
+        # The parser would keep endless headers, which the application never sees.
         in_headers = self.scope is not (self.cycle and self.cycle.scope)
         self._header_bytes = self._header_bytes + len(data) if in_headers else 0
         if self._header_bytes > 16 * MAX_HEADER_BYTES:
@@ -67,7 +67,7 @@ class Protocol(HttpToolsProtocol):
         return True
 
     def _head_without_upgrade(self) -> bytes:
-        """A server may ignore the wish to upgrade (RFC 9110), so the request is read anew."""
+        """A server may ignore `Upgrade` (RFC 9110), so the request is parsed again without it."""
         method, version = self.scope["method"].encode(), self.scope["http_version"].encode()
         lines = [b"%s: %s\r\n" % line for line in self.headers if line[0] != b"upgrade"]
         return b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, b"".join(lines))
@@ -91,14 +91,14 @@ class Protocol(HttpToolsProtocol):
             self._watch = self.loop.call_later(_WATCH_SECONDS, self._drop_if_stalled)
 
 
-class _Gathering:
+class _JoiningTransport:
     """A transport that joins the writes of one turn of the event loop, such as head and body."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
         self._pending: list[bytes] = []
         self._call_soon = asyncio.get_running_loop().call_soon
-        self.is_closing = transport.is_closing  # asked for each request: spare it `__getattr__`
+        self.is_closing = transport.is_closing  # skips `__getattr__`, on every request
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)

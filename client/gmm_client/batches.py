@@ -22,6 +22,7 @@ BATCH_ROWS, _BATCH_CELLS = 40_000, 800_000
 _FEW_ROWS, _FEW_BYTES = 200, 2**14  # up to here, np.load takes longer than parsing JSON
 _WHOLE_FILE_BYTES = 2**26  # a larger file is likely to be past the service's limits
 _HEAD_LINES = 50  # enough for a CSV's title, its header and some rows that show its dialect
+_ANY_BYTES = "surrogateescape"  # bad text goes through unchanged, for the service to refuse
 _LINE = re.compile(r"(?<=^line )\d+")  # with which a row's `error` begins
 
 
@@ -101,11 +102,9 @@ def _cut_lines(opener: Any, body: Body, most_rows: int) -> Iterator[Batch]:
     encoding, is_csv = body.options.get("encoding", "utf-8"), body.media_type == bodies.CSV
 
     def with_text(lines: list[str]) -> Body:
-        return body._replace(content="".join(lines).encode(encoding, "surrogateescape"))
+        return body._replace(content="".join(lines).encode(encoding, _ANY_BYTES))
 
-    with opener(
-        body.content, "rt", encoding=encoding, errors="surrogateescape", newline=""
-    ) as file:
+    with opener(body.content, "rt", encoding=encoding, errors=_ANY_BYTES, newline="") as file:
         first = _read_lines(file, _HEAD_LINES, is_csv)
         yield Batch(with_text(first))
         head, omitted = (first, 0) if is_csv else ([], len(first))

@@ -13,7 +13,7 @@ from gmm_client.errors import ClientError
 from gmm_client.results import Job, Model, Scores
 from gmm_client.transport import Transport
 
-Document = dict[str, Any]
+Json = dict[str, Any]
 OnProgress = Callable[[Job], None] | None
 _POLL_SECONDS = 1
 
@@ -21,8 +21,9 @@ _POLL_SECONDS = 1
 class Client:
     """`url` defaults to GMM_URL or this machine, and `key` to GMM_API_KEY or GMM_SCORE_KEY.
 
-    Rows are an array, lists, records, a DataFrame, or a file's path. Options are those of the
-    HTTP API. Failures raise `ClientError`.
+    A request may take `timeout` seconds, and is retried up to `retries` times where that is safe.
+    In the methods, `ref` is name, name@3 or name@alias; `rows` are an array, lists, records, a
+    DataFrame or a file's path; `options` are those of the HTTP API. Failures raise `ClientError`.
     """
 
     def __init__(
@@ -70,7 +71,7 @@ class Client:
         job = self._submit(_model(ref, "update"), rows, options)
         return self.wait(job, on_progress) if wait else job
 
-    def preview(self, name: str, rows: Rows = None, **options: Any) -> Document:
+    def preview(self, name: str, rows: Rows = None, **options: Any) -> Json:
         """How `train` would read the columns. Nothing is fitted."""
         answer: Any = self._submit(_model(name, "train"), rows, {**options, "dry_run": True})
         return (self.wait(answer)["preview"] or {}) if "status" in answer else dict(answer)
@@ -103,7 +104,7 @@ class Client:
         on_progress: Callable[[int], None] | None = None,
         **options: Any,
     ) -> Scores:
-        """Score any number of rows, in batches. `on_progress` gets the number of rows done."""
+        """Score any number of rows, `batch_rows` at a time. `on_progress` gets the number done."""
         rows = bodies.normalized(rows)
         if not batch_rows and (whole := batches.whole_file(rows, options)):
             try:
@@ -114,48 +115,47 @@ class Client:
         parts = batches.cut(rows, options, batch_rows or batches.BATCH_ROWS)
         return self._score(ref, parts, options, on_progress)
 
-    def evaluate(self, ref: str, rows: Rows, labels: Any = None, **options: Any) -> Document:
+    def evaluate(self, ref: str, rows: Rows, labels: Any = None, **options: Any) -> Json:
         """What each false-alarm rate would catch. Give `labels`, or name a `label_column`."""
         return self._post(_model(ref, "evaluate"), rows, {"labels": labels, **options})
 
-    def impute(self, ref: str, rows: Rows, **options: Any) -> Document:
+    def impute(self, ref: str, rows: Rows, **options: Any) -> Json:
         return self._post(_model(ref, "impute"), rows, options)
 
-    def sample(self, ref: str, n: int, seed: int | None = None) -> Document:
+    def sample(self, ref: str, n: int, seed: int | None = None) -> Json:
         return self._post(_model(ref, "sample"), None, {"n": n, "seed": seed})
 
-    def drift(self, ref: str, rows: Rows, **options: Any) -> Document:
+    def drift(self, ref: str, rows: Rows, **options: Any) -> Json:
         return self._post(_model(ref, "drift"), rows, options)
 
-    def compare(self, ref: str, other: str, rows: Rows = None, **options: Any) -> Document:
+    def compare(self, ref: str, other: str, rows: Rows = None, **options: Any) -> Json:
         return self._post(_model(ref, "compare"), rows, {"other": other, **options})
 
     def model(self, ref: str) -> Model:
         model: Model = self._call("GET", _model(ref))
         return model
 
-    def models(self) -> Iterator[Document]:
+    def models(self) -> Iterator[Json]:
         return self._pages("/v1/models")
 
-    def versions(self, name: str) -> Iterator[Document]:
+    def versions(self, name: str) -> Iterator[Json]:
         return self._pages(_model(name, "versions"))
 
-    def history(self, name: str) -> Iterator[Document]:
+    def history(self, name: str) -> Iterator[Json]:
         """The moves of the model's aliases, newest first."""
         return self._pages(_model(name, "history"))
 
-    def jobs(self) -> Iterator[Document]:
+    def jobs(self) -> Iterator[Json]:
         return self._pages("/v1/jobs")
 
     def promote(
         self, name: str, version: int, alias: str = "live", expected: int | None = None
-    ) -> Document:
+    ) -> Json:
         """Point `alias` at a version; with `expected`, only if it points to that one now."""
-        return self._change(
-            "PUT", _model(name, "aliases", alias), version=version, expected=expected
-        )
+        path = _model(name, "aliases", alias)
+        return self._change("PUT", path, version=version, expected=expected)
 
-    def rollback(self, name: str, expected: int | None = None) -> Document:
+    def rollback(self, name: str, expected: int | None = None) -> Json:
         return self._change("POST", _model(name, "rollback"), expected=expected)
 
     def delete(self, ref: str, all_versions: bool = False) -> None:
@@ -165,20 +165,17 @@ class Client:
         self,
         ref: str,
         cut: Iterable[batches.Batch],
-        options: Document,
+        options: Json,
         on_progress: Callable[[int], None] | None,
     ) -> Scores:
         parts: list[Scores] = []
         done = 0
         for batch in cut:
             repeated_rows = len(parts[0]) if batch.repeated_lines else 0
-            accept = {
-                "Accept": bodies.JSON if batch.is_short or _needs_json(options) else bodies.NPZ
-            }
+            accept = bodies.JSON if batch.is_short or _needs_json(options) else bodies.NPZ
+            path = _model(ref, "score")
             try:
-                response = self._transport.send(
-                    "POST", _model(ref, "score"), batch.body, {}, accept
-                )
+                response = self._transport.send("POST", path, batch.body, {}, {"Accept": accept})
             except ClientError as error:
                 error.renumber(row=done - repeated_rows, line=batch.omitted_lines)
                 raise
@@ -194,22 +191,22 @@ class Client:
     def _call(self, method: str, path: str, **options: Any) -> Any:
         return from_json(self._transport.send(method, path, options=options).content)
 
-    def _change(self, method: str, path: str, **fields: Any) -> Document:
+    def _change(self, method: str, path: str, **fields: Any) -> Json:
         body = bodies.encode(None, fields)
         return dict(self._transport.send(method, path, body, repeatable=False).json())
 
-    def _post(self, path: str, rows: Rows, options: Document) -> Document:
+    def _post(self, path: str, rows: Rows, options: Json) -> Json:
         response = self._transport.send("POST", path, bodies.encode(rows, options))
         return dict(from_json(response.content))
 
-    def _submit(self, path: str, rows: Rows, options: Document) -> Job:
+    def _submit(self, path: str, rows: Rows, options: Json) -> Job:
         # With the key, a repeated request finds the job that the first one made.
         key = {"Idempotency-Key": options.pop("idempotency_key", None) or uuid.uuid4().hex}
         body = bodies.encode(rows, options)
         job: Job = self._transport.send("POST", path, body, {"wait": 0}, key).json()
         return job
 
-    def _pages(self, path: str) -> Iterator[Document]:
+    def _pages(self, path: str) -> Iterator[Json]:
         page = self._call("GET", path, limit=1000)
         yield from page["items"]
         while page["next"]:
@@ -217,7 +214,7 @@ class Client:
             yield from page["items"]
 
 
-def _needs_json(options: Document) -> bool:
+def _needs_json(options: Json) -> bool:
     """npz is quicker for many rows, but has no place for nulls or nested text."""
     asked = options.get("outputs") or ()
     has_text = any(map(options.get, ("explain", "id_column", "on_error")))

@@ -91,7 +91,7 @@ def is_missing(cell: Any) -> bool:
 def to_number(cell: Any, decimal: str | None = None) -> float:
     """`cell` as a finite float, or NaN.
 
-    Where the decimal mark is unknown it is a point, and a number with a comma is in doubt.
+    Where the decimal mark is unknown it is a point, and a number with a comma is ambiguous.
     """
     if isinstance(cell, str):
         number = _read_number(cell, decimal)
@@ -100,7 +100,7 @@ def to_number(cell: Any, decimal: str | None = None) -> float:
     elif is_null(cell):
         return math.nan
     else:
-        raise misfit(cell, "a number")
+        raise wrong_type(cell, "a number")
     if math.isinf(number):
         raise ValueError(INFINITE)
     return number
@@ -111,9 +111,9 @@ def _read_number(text: str, decimal: str | None) -> float:
     if number is not None and (decimal or "," not in text or "." in text or text.count(",") > 1):
         return number
     if not readings(text):
-        raise misfit(text, "a number")
-    doubt = f"does not fit the decimal mark {decimal!r}" if decimal else "has a comma"
-    raise ValueError(f"{reprlib.repr(text)} {doubt}; set the option decimal to ',' or '.'")
+        raise wrong_type(text, "a number")
+    why = f"does not fit the decimal mark {decimal!r}" if decimal else "has a comma"
+    raise ValueError(f"{reprlib.repr(text)} {why}; set the option decimal to ',' or '.'")
 
 
 def to_label(cell: Any) -> str:
@@ -122,7 +122,7 @@ def to_label(cell: Any) -> str:
         if is_null(cell):
             return ""
         if cell is ABSENT or isinstance(cell, list | dict | np.ndarray | Opaque):
-            raise misfit(cell, "a number or text")
+            raise wrong_type(cell, "a number or text")
         if cell in (math.inf, -math.inf):
             raise ValueError(INFINITE)
     label = unicodedata.normalize("NFC", str(cell)).replace("\0", "").strip()
@@ -134,11 +134,11 @@ def to_label(cell: Any) -> str:
 def to_flag(cell: Any) -> float:
     """1 for true, and 0 for false or a missing value."""
     if (flag := _FLAGS.get(label := to_label(cell).lower())) is None and not is_missing(label):
-        raise misfit(cell, "true, false, 1 or 0")
+        raise wrong_type(cell, "true, false, 1 or 0")
     return flag or 0.0
 
 
-def misfit(cell: Any, expected: str) -> ValueError:
+def wrong_type(cell: Any, expected: str) -> ValueError:
     if cell is ABSENT:
         return ValueError("the key is absent; send null for a missing value")
     cell = cell.item() if isinstance(cell, np.generic) else cell

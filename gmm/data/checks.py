@@ -1,4 +1,4 @@
-"""Warnings about features that may be none, each with the option that settles it."""
+"""Warnings about suspect features, each with the option that settles the matter."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from gmm.data.cells import to_flag
 from gmm.data.roles import Role, in_epoch_range, is_sorted, words
 from gmm.data.table import Column
 
-_LOOKED_AT = 4096  # rows, evenly spaced
+_SAMPLE_ROWS = 4096  # evenly spaced; enough to see a value in 1% of the cells
 _FEWEST_ROWS = 10  # fewer rise by chance
 _SENTINEL_SHARE, _SENTINEL_ROWS = 0.01, 5  # a rarer value is an outlier, which training handles
 _SENTINEL_GAP = 3  # from the nearest other value, in interquartile ranges of the others
@@ -24,7 +24,7 @@ def role_warnings(column: Column, role: str) -> Iterator[str]:
     begin, name = f"column {column.name!r} is a feature, but", words(column.name)
     if _LABEL_NAME.fullmatch(name) and _is_flag(column):
         yield f"{begin} looks like a label. If it marks known anomalies, set label_column"
-    if role != Role.NUMBER or len(values := _thinned(column.numbers)) < _FEWEST_ROWS:
+    if role != Role.NUMBER or len(values := _sample(column.numbers)) < _FEWEST_ROWS:
         return
     whole = (values == values.round()).all()
     if in_epoch_range(values.min(), values.max()) and (whole or is_sorted(values)):
@@ -40,7 +40,7 @@ def role_warnings(column: Column, role: str) -> Iterator[str]:
 
 
 def sentinel_warnings(name: str, numbers: Array) -> Iterator[str]:
-    values = _thinned(numbers)
+    values = _sample(numbers)
     for extreme in sorted({values.min(), values.max()}) if len(values) >= _FEWEST_ROWS else ():
         if _is_sentinel(extreme, values):
             yield (
@@ -49,8 +49,8 @@ def sentinel_warnings(name: str, numbers: Array) -> Iterator[str]:
             )
 
 
-def _thinned(numbers: Array) -> Floats:
-    values = numbers[:: len(numbers) // _LOOKED_AT + 1].astype(np.float64)
+def _sample(numbers: Array) -> Floats:
+    values = numbers[:: len(numbers) // _SAMPLE_ROWS + 1].astype(np.float64)
     return values[np.isfinite(values)]
 
 

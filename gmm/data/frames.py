@@ -59,9 +59,8 @@ def _listed(cells: Any) -> Any:
 def _texts(series: Any) -> Texts:
     if hasattr(series, "factorize"):
         places, values = series.factorize()  # a missing cell's place is -1
-        return Texts.of([*(x if type(x) is str else to_label(x) for x in values.tolist()), ""])[
-            places
-        ]
+        labels = [x if type(x) is str else to_label(x) for x in values.tolist()]
+        return Texts.of([*labels, ""])[places]
     text = series.cast(str).fill_null("")
     return Texts.joined(text.str.join("").item().encode(), text.str.len_bytes().to_numpy())
 

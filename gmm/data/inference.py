@@ -15,8 +15,8 @@ from gmm.data.times import zone_named
 from gmm.errors import DataError, OptionError
 
 _CONTEXT = {"time_column": Role.TIME, "entity_column": Role.ENTITY, "label_column": Role.LABEL}
-_ROWS_AN_IDENTIFIER = 3  # with fewer, a value's rows say little about each other
-_MOST_IDENTIFIERS = 4  # that are kept for the detector to look at; each costs a column of memory
+_MIN_ROWS_PER_IDENTIFIER = 3  # with fewer, a value's rows say little about each other
+_MOST_IDENTIFIERS = 4  # kept for the detector to look at, since each costs a column of memory
 
 
 def infer(
@@ -62,7 +62,7 @@ def infer(
         name
         for name in ignored
         if roles[name] in (Role.IDENTIFIER, Role.FREE_TEXT)
-        and 2 < named[name].n_distinct <= len(named[name]) / _ROWS_AN_IDENTIFIER
+        and 2 < named[name].n_distinct <= len(named[name]) / _MIN_ROWS_PER_IDENTIFIER
     ][:_MOST_IDENTIFIERS]
     warnings: list[str] = []
     for name in features:

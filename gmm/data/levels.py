@@ -13,7 +13,7 @@ from gmm.errors import DataError
 
 MAX_LEVELS = 1000  # of a feature: each costs every component a parameter
 MAX_ENTITIES = 1_000_000  # their names and baselines are part of the model
-_SPELLINGS_A_LEVEL = 2  # on average, at most
+_SPELLINGS_PER_LEVEL = 2  # on average, at most
 _REGION_CODE = re.compile("(?!NO)[A-Z]{2}|EMEA|APAC|LATAM")
 
 
@@ -87,7 +87,7 @@ def check_count(name: str, n_levels: int, limit: int) -> None:
 
 def check_spellings(name: str, n_labels: int, limit: int) -> None:
     """Refuse a column early, before its labels are merged into levels."""
-    check_count(name, n_labels // _SPELLINGS_A_LEVEL, limit)
+    check_count(name, n_labels // _SPELLINGS_PER_LEVEL, limit)
 
 
 def to_identifier(cell: Any) -> float:

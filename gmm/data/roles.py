@@ -17,11 +17,11 @@ from gmm.data.table import Column
 from gmm.data.texts import Texts
 from gmm.data.times import SPREADSHEET_DAYS, looks_like_time
 
-_HANDFUL = 10  # of labels are a category even if none repeats, as in a table of counts
-_FEW_LEVELS = 64  # so many are a category if they repeat at all
-_ROWS_A_LEVEL = 20  # more are one if each can be learned
-_FEW_NUMBERED, _ROWS_A_NUMBERED = 20, 100  # labels such as C17 are more often identifiers
-SURE_ROWS = 8  # chance makes no pattern of this length
+_HANDFUL = 10  # so few labels are a category even if none repeats, as in a table of counts
+_FEW_LEVELS = 64  # up to so many are a category if they repeat at all
+_ROWS_PER_LEVEL = 20  # more are a category if each has enough rows to be learned
+_FEW_NUMBERED, _ROWS_PER_NUMBERED = 20, 100  # likewise for labels such as C17, often identifiers
+SURE_ROWS = 8  # a pattern over so many rows is no coincidence
 _EXPECTED_REPEATS = 15  # among measurements; none at all has a chance of 3e-7
 _EPOCH_YEARS = (6e8, 2.2e9)  # 1989 to 2039, in seconds
 
@@ -190,7 +190,7 @@ def _role_of_text(name: str, column: Column) -> Role:
     if 2 * sum(map(looks_like_time, cells)) > len(cells) and not _VERSION_NAME.fullmatch(name):
         return Role.TIMESTAMP
     numbered = all(re.fullmatch(r"[^\d\s]+\d+", cell) for cell in cells)
-    few, rows = (_FEW_NUMBERED, _ROWS_A_NUMBERED) if numbered else (_FEW_LEVELS, _ROWS_A_LEVEL)
+    few, rows = (_FEW_NUMBERED, _ROWS_PER_NUMBERED) if numbered else (_FEW_LEVELS, _ROWS_PER_LEVEL)
     n = len(column)
     most = min(few, max(n // 2, _HANDFUL))
     if not re.fullmatch(_OWNER, name):  # there will be new customers, however often these came

@@ -1,9 +1,9 @@
 """Named columns, and the conversion of callers' rows to the matrix that the package works on."""
 
-import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from itertools import chain
 from typing import Any, Literal, NoReturn
 
@@ -114,9 +114,7 @@ class Schema:
         found: dict[str, Callable[[Any], float]]
         found = {name: Codes(levels) for name, levels in self.levels.items()}
         for name, zone in self.times.items():
-            found[name] = functools.partial(
-                to_time, zone=zone_named(zone), day_first=self.day_first
-            )
+            found[name] = partial(to_time, zone=zone_named(zone), day_first=self.day_first)
         found |= dict.fromkeys(self.identifiers, to_identifier)
         return found | dict.fromkeys(self.flags, to_flag)
 
@@ -158,16 +156,15 @@ class Schema:
 
     def encode_columns(self, columns: Sequence[Column], order: Literal["C", "F"] = "C") -> Floats:
         """The matrix of columns that stand in this order."""
-        return stack(
-            [self.encode_column(*x) for x in zip(self.features, columns, strict=True)], order
-        )
+        named = zip(self.features, columns, strict=True)
+        return stack([self.encode_column(name, column) for name, column in named], order)
 
     def encode_column(self, name: str, column: Column, day_first: bool | None = None) -> Floats:
-        column = self._read_alike(column)
+        column = self._with_na_values(column)
         if name in self.ignored:  # nobody asked for it, so its bad cells refuse nothing
             column.faults = {}
         if name in self.converters and len(column) <= FEW_ROWS and day_first is None:
-            with suppress(ValueError):  # which the longer way tells with its row
+            with suppress(ValueError):  # the bulk conversion below names the row
                 return np.array([*map(self.converters[name], column.values())], np.float64)
         if name in self.times:
             day_first = self.day_first if day_first is None else day_first
@@ -185,7 +182,7 @@ class Schema:
         """The `bounded` columns may have no more levels than a feature that came as text."""
         levels = dict(self.levels)
         for at, n_known in self.n_levels.items():
-            name, counts = self.features[at], self._read_alike(column_at(at)).counts()
+            name, counts = self.features[at], self._with_na_values(column_at(at)).counts()
             code = self.converters[name]
             levels[name] += merge_spellings({x: n for x, n in counts.items() if code(x) == n_known})
             check_count(name, len(levels[name]), MAX_LEVELS if name in bounded else MAX_ENTITIES)
@@ -201,22 +198,17 @@ class Schema:
                 kinds = f"{self._kind(name)} in one model and {source._kind(theirs)} in the other"
                 raise DataError(f"{name!r} is {kinds}", column=name)
             if name in self.levels and (known := source.levels[theirs]) != self.levels[name]:
-                codes = np.array(
-                    [*map(self.converters[name], known), len(self.levels[name])], float
-                )
+                codes = np.array([*map(self.converters[name], known), len(self.levels[name])])
                 seen = ~np.isnan(cells)
                 cells[seen] = codes[known_codes(cells[seen], len(known))]
         return result
 
     def _kind(self, name: str) -> str:
-        kinds = {
-            "categorical": self.levels,
-            "a time": self.times,
-            "an identifier": self.identifiers,
-        }
-        return next((kind for kind, names in kinds.items() if name in names), "numeric")
+        if name in self.levels or name in self.times:
+            return "categorical" if name in self.levels else "a time"
+        return "an identifier" if name in self.identifiers else "numeric"
 
-    def _read_alike(self, column: Column) -> Column:
+    def _with_na_values(self, column: Column) -> Column:
         if set(self.na_values) <= set(column.na_values):
             return column
         return replace(column, na_values=(*column.na_values, *self.na_values))

@@ -18,7 +18,7 @@ from gmm.errors import DataError
 T = TypeVar("T")
 
 NUMBER_TYPES = frozenset({float, int, type(None)})
-FEW_ROWS = 50  # are quicker to convert cell by cell than as a column
+FEW_ROWS = 50  # up to so many are quicker to convert cell by cell than as a column
 _SAMPLE_SIZE = 500
 _BLOCK_ROWS = 4096
 
@@ -31,10 +31,10 @@ class Column:
     cells: Any  # a list, a NumPy array or `Texts`
     decimal: str | None = None
     na_values: tuple[str, ...] = ()
-    categorical: bool = False  # by its type
+    categorical: bool = False  # declared so by its dtype
     utc: bool = False  # its datetime64 cells came with a zone
     faults: dict[int, str] | None = None  # given a dict, bad cells go there and count as missing
-    meter: Callable[[int, int], None] | None = None  # told of cells and bytes about to be objects
+    meter: Callable[[int, int], None] | None = None  # gets cells and bytes about to become objects
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -50,17 +50,16 @@ class Column:
         return self.kind in "fium" or (self.kind == "O" and not np.isinf(self._plain).any())
 
     def take(self, rows: Array | slice) -> "Column":
-        listed = isinstance(self.cells, list) and not isinstance(rows, slice)
-        return replace(self, cells=[self.cells[i] for i in rows] if listed else self.cells[rows])  # type: ignore[union-attr]
+        if isinstance(self.cells, list) and not isinstance(rows, slice):
+            return replace(self, cells=[self.cells[row] for row in rows])
+        return replace(self, cells=self.cells[rows])
 
     def to_list(self) -> list[Any]:
         if self.meter:
             self.meter(len(self), self.cells.nbytes if isinstance(self.cells, Texts) else 0)
         if self.kind == "M":
-            moments = self.cells.astype("M8[us]").tolist()
-            return [
-                x.replace(tzinfo=UTC) if self.utc and hasattr(x, "hour") else x for x in moments
-            ]
+            moments, zone = self.cells.astype("M8[us]").tolist(), UTC if self.utc else None
+            return [x.replace(tzinfo=zone) if hasattr(x, "hour") else x for x in moments]
         cells = self._plain if self.kind == "m" else self.cells
         return cells if isinstance(cells, list) else list(cells.tolist())
 

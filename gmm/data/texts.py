@@ -81,8 +81,8 @@ class Texts:
         return self[firsts[:count]], codes
 
     def by_quarter_hour(self) -> tuple["Texts", Floats]:
-        """Each time as the start of its quarter hour, and the seconds since. Few such starts
-        differ, and clocks change only at one."""
+        """Each time as the start of its quarter hour, and the seconds since. Those starts are few
+        enough to parse one by one, and a zone's offset changes only at one."""
         data, starts, ends = self._spans()
         stops = np.cumsum(ends - starts)
         floored, rest = np.empty(stops[-1:].sum(), np.uint8), np.empty(len(self))
@@ -90,8 +90,5 @@ class Texts:
         return Texts(floored, stops - (ends - starts), stops, self.decode), rest
 
     def _spans(self) -> tuple[Array, Integers, Integers]:
-        return (
-            self.data,
-            np.ascontiguousarray(self.starts, np.int64),
-            np.ascontiguousarray(self.ends, np.int64),
-        )
+        starts, ends = (np.ascontiguousarray(x, np.int64) for x in (self.starts, self.ends))
+        return self.data, starts, ends

@@ -7,13 +7,14 @@ import reprlib
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from itertools import filterfalse
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from gmm.arrays import Array, Floats
-from gmm.data.cells import is_missing, misfit, parse_number, to_number
+from gmm.data.cells import is_missing, parse_number, to_number, wrong_type
 from gmm.errors import OptionError
 
 EXPECTED = "a time, such as 2024-01-31T18:30:00Z or seconds since 1970"
@@ -22,7 +23,8 @@ _EARLIEST, _LATEST = -3e10, 1e11  # about the years 1000 and 5000
 _UNITS = (1.0, 1e3, 1e6, 1e9)
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by their number of digits
 _COMPACT_YEARS = (1900, 2100)  # as epoch numbers, these are before 1977 or after 2500
-SPREADSHEET_DAYS = (32_000, 55_000)  # 1987 to 2050; as seconds, the morning of 1 January 1970
+# 1987 to 2050 as a spreadsheet counts days; as seconds, the morning of 1 January 1970.
+SPREADSHEET_DAYS = _FIRST_DAY, _LAST_DAY = 32_000, 55_000
 _QUARTER_HOUR = 900
 
 # In English, German, French, Spanish, Portuguese, Italian and Dutch, without accents.
@@ -105,7 +107,7 @@ def to_time(cell: Any, zone: tzinfo = UTC, day_first: bool | None = None) -> flo
         # pandas' own `replace` refuses the hours at which clocks change.
         moment = datetime.combine(moment.date(), moment.time(), moment.tzinfo or zone).timestamp()
     if not isinstance(moment, float) or moment < _EARLIEST or moment > _LATEST:
-        raise misfit(cell, EXPECTED)
+        raise wrong_type(cell, EXPECTED)
     return moment
 
 
@@ -114,9 +116,7 @@ def from_numbers(numbers: Floats) -> Floats:
     unit = np.searchsorted(_LATEST * np.array(_UNITS[:-1]), abs(numbers), side="right")
     seconds: Floats = numbers / np.array(_UNITS)[unit]
     seconds[(seconds < _EARLIEST) | (seconds > _LATEST)] = np.inf
-    if not (
-        (numbers < SPREADSHEET_DAYS[0]) | (numbers > SPREADSHEET_DAYS[1]) & (seconds < np.inf)
-    ).any():
+    if not ((numbers < _FIRST_DAY) | (numbers > _LAST_DAY) & (seconds < np.inf)).any():
         seconds[~np.isnan(numbers)] = np.inf
     for digits in _COMPACT:
         first, last = (year * 10.0 ** (digits - 4) for year in _COMPACT_YEARS)
@@ -167,7 +167,7 @@ def looks_like_time(text: str) -> bool:
 
 
 def _from_number(number: float) -> datetime | float | None:
-    if SPREADSHEET_DAYS[0] <= number <= SPREADSHEET_DAYS[1]:
+    if _FIRST_DAY <= number <= _LAST_DAY:
         raise ValueError(f"{number:g} may be a spreadsheet's count of days; format it as a date")
     for digits, spelling in _COMPACT.items():
         if _COMPACT_YEARS[0] <= number / 10.0 ** (digits - 4) < _COMPACT_YEARS[1]:
@@ -240,7 +240,5 @@ def _ordered(text: str, fields: dict[str, Any], day_first: bool | None) -> tuple
 
 def _plain(text: str) -> str:
     if not text.isascii():
-        text = "".join(
-            c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
-        )
+        text = "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", text)))
     return text.lower()

@@ -16,6 +16,7 @@ from gmm.arrays import Array, Floats, Integers
 from gmm.kernels.jit import entry, floats, inlined, inner, integers
 
 BYTES = types.Array(types.uint8, 1, "C", readonly=True)
+_CELLS = BYTES, integers(), integers()  # the text, and where each cell starts and ends
 Pointer = Any
 UNREAD = np.inf  # stands for a cell that is not a plain number
 
@@ -142,7 +143,7 @@ def number(data: Pointer, start: int, end: int, mark: int) -> tuple[float, int]:
     return _scaled(digits, exponent, 1.0 - 2.0 * negative), at
 
 
-@entry(BYTES, integers(), integers(), types.int64, floats(1))
+@entry(*_CELLS, types.int64, floats(1))
 def read_numbers(text: Array, starts: Integers, ends: Integers, mark: int, out: Floats) -> None:
     data = pointer(text)
     for row in range(len(starts)):
@@ -173,15 +174,7 @@ def _hash(data: Pointer, at: int, end: int, seed: int) -> Any:
     return state * uint64(0x9E3779B97F4A7C15) >> uint64(32)
 
 
-@entry(
-    BYTES,
-    integers(),
-    integers(),
-    types.int64,
-    types.Array(types.uint32, 1, "C"),
-    integers(),
-    integers(),
-)
+@entry(*_CELLS, types.int64, types.Array(types.uint32, 1, "C"), integers(), integers())
 def factorize(
     text: Array,
     starts: Integers,
@@ -223,6 +216,7 @@ def _sixtieths(data: Pointer, at: int, end: int) -> int:
 
 @inner
 def _floor_clock(data: Pointer, colon: int, end: int) -> float:
+    """Put a clock back to its quarter hour in place, and give the seconds that it lost."""
     minutes, seconds = _sixtieths(data, colon, end), _sixtieths(data, colon + 3, end)
     if minutes < 0:
         return 0.0
@@ -240,7 +234,7 @@ def _floor_clock(data: Pointer, colon: int, end: int) -> float:
     return 60.0 * (minutes - quarter) + seconds + micros / 1e6
 
 
-@entry(BYTES, integers(), integers(), types.Array(types.uint8, 1, "C"), floats(1))
+@entry(*_CELLS, types.Array(types.uint8, 1, "C"), floats(1))
 def floor_times(text: Array, starts: Integers, ends: Integers, copy: Array, rest: Floats) -> None:
     """Copy the cells end to end, each clock put back to its quarter hour by `rest` seconds."""
     data, out, end = pointer(text), pointer(copy), 0
@@ -251,7 +245,5 @@ def floor_times(text: Array, starts: Integers, ends: Integers, copy: Array, rest
             end += 1
         while at < end and out[at] != _COLON:
             at += 1
-        hours = at - start > 3 and (
-            out[at - 2] == _SPACE or out[at - 3] == _SPACE or out[at - 3] == _T
-        )
-        rest[row] = _floor_clock(out, at, end) if hours else 0.0
+        after_hour = at - start > 3 and (out[at - 2] == _SPACE or out[at - 3] in (_SPACE, _T))
+        rest[row] = _floor_clock(out, at, end) if after_hour else 0.0

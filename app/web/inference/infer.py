@@ -22,10 +22,10 @@ from app.usecases.scoring import Columns
 from app.web import openapi
 from app.web.body import RequestBody
 from app.web.context import Context
-from app.web.fast_path import Reply
 from app.web.inference import tensors
 from app.web.inference.schemas import InferRequest, InferResponse
 from app.web.parameters import Name, Version
+from app.web.replies import Reply
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
 

@@ -24,12 +24,8 @@ _PLATFORM = "gmm"
 @router.get("")
 @router.get("/", include_in_schema=False)
 async def server_metadata(request: Request) -> ServerMetadata:
-    api = request.app
-    return ServerMetadata(
-        name=api.title,
-        version=api.version,
-        extensions=["binary_tensor_data", "model_configuration"],
-    )
+    api, extensions = request.app, ["binary_tensor_data", "model_configuration"]
+    return ServerMetadata(name=api.title, version=api.version, extensions=extensions)
 
 
 @router.get("/health/live")

@@ -34,7 +34,7 @@ class RequestedOutput(BaseModel):
 
 
 class InferParameters(BaseModel):
-    """But for the first, these are the options of a score."""
+    """`binary_data_output`, and the options of a score."""
 
     binary_data_output: bool = False
     false_alarm_rate: FalseAlarmRate | None = None

@@ -22,7 +22,7 @@ _DTYPES = {
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _LENGTH = struct.Struct("<I")
 _NUMBERS = frozenset([int, float])
-_TEXT_BYTES, _TEXT_SECONDS = 100, 5e-7  # that a string costs beside its characters
+_TEXT_BYTES, _TEXT_SECONDS = 100, 5e-7  # the cost of a string, beside its characters
 
 
 def decode(inputs: list[Input], binary: memoryview) -> dict[str, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""Imputation, sampling, drift and comparison."""
+"""Imputation, sampling, drift, comparison and evaluation."""
 
 from typing import Any
 
@@ -10,14 +10,14 @@ from app import tables
 from app.errors import InvalidError
 from app.store.registry import LoadedModel
 from app.usecases.analysis import CompareOptions, DriftOptions, SampleOptions
+from app.usecases.evaluation import EvaluationReport, Evaluator
 from app.usecases.scoring import Columns
 from app.web import examples, openapi
 from app.web.body import RequestBody, receive
 from app.web.context import Current
-from app.web.fast_path import Reply
 from app.web.parameters import Ref
+from app.web.replies import Reply, reply
 from app.web.rest import schemas
-from app.web.rest.replies import reply
 from gmm.options import StrictModel
 
 router = APIRouter(prefix="/v1/models/{ref}", tags=["Analysis"])
@@ -27,7 +27,7 @@ router = APIRouter(prefix="/v1/models/{ref}", tags=["Analysis"])
     "/impute",
     response_model=schemas.Imputed,
     responses=openapi.TABLE_REPLIES,
-    openapi_extra=openapi.takes_rows(schemas.Rows, gaps=examples.GAPS),
+    openapi_extra=openapi.takes_rows(schemas.RowsRequest, incomplete=examples.INCOMPLETE),
 )
 async def impute(request: Request, ref: Ref, context: Current) -> Response:
     """Fill each missing cell with its mean given the rest of its row."""
@@ -93,6 +93,18 @@ async def compare(request: Request, ref: Ref, context: Current) -> Response:
         return _report(model, *context.analyzer.compare(model, other, upload))
 
     return await context.plane.answer(request, ref, answer)
+
+
+@router.post(
+    "/evaluate",
+    openapi_extra=openapi.takes_rows(schemas.EvaluateRequest, labelled=examples.LABELLED),
+)
+async def evaluate(request: Request, ref: Ref, context: Current) -> EvaluationReport:
+    """What each false-alarm rate would catch among labelled rows, in one version or two."""
+    evaluator = Evaluator(context.scorer, context.service.registry)
+    return await context.plane.answer(
+        request, ref, lambda model, body: evaluator.report(model, body.upload())
+    )
 
 
 def _points(

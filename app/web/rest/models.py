@@ -19,10 +19,10 @@ from app.web.parameters import After, Limit, Name, Ref, only
 from app.web.rest.schemas import AliasRequest, Features, RollbackRequest
 
 # Deleting has its own heading, so that the examples still work when run from top to bottom.
-_models, _deleting = (APIRouter(prefix="/v1/models", tags=[x]) for x in ("Models", "Deleting"))
+router, deleting = (APIRouter(prefix="/v1/models", tags=[x]) for x in ("Models", "Deleting"))
 
 Alias = Annotated[str, Path(openapi_examples={"canary": Example(value="canary")})]
-Doomed = Annotated[
+DeletedRef = Annotated[
     str,
     Path(
         description="name@3, or name with all.",
@@ -31,14 +31,14 @@ Doomed = Annotated[
 ]
 
 
-@_models.get("")
+@router.get("")
 def list_models(
     context: Current, after: After = None, limit: Limit = 100
 ) -> Page[resources.ModelSummary]:
     return context.service.versions.list_models(after, limit)
 
 
-@_models.get("/{ref}")
+@router.get("/{ref}")
 def get_model(request: Request, ref: Ref, context: Current) -> resources.ModelVersion | Features:
     """A version's parameters and how it was fitted. A key that only scores gets its features."""
     if request.state.full_access:
@@ -47,7 +47,7 @@ def get_model(request: Request, ref: Ref, context: Current) -> resources.ModelVe
     return Features(name=model.name, version=model.version, features=list(model.detector.features))
 
 
-@_models.get("/{name}/versions")
+@router.get("/{name}/versions")
 def list_versions(
     name: Name, context: Current, after: After = None, limit: Limit = 100
 ) -> Page[resources.VersionSummary]:
@@ -55,7 +55,7 @@ def list_versions(
     return context.service.versions.list_versions(name, after, limit)
 
 
-@_models.put(
+@router.put(
     "/{name}/aliases/{alias}", openapi_extra=openapi.takes_json(AliasRequest, first={"version": 1})
 )
 async def set_alias(
@@ -67,14 +67,14 @@ async def set_alias(
     return await run_in_threadpool(set_alias, name, alias, change.version, change.expected)
 
 
-@_models.post("/{name}/rollback", openapi_extra=openapi.takes_json(RollbackRequest, always={}))
+@router.post("/{name}/rollback", openapi_extra=openapi.takes_json(RollbackRequest, always={}))
 async def rollback(request: Request, name: Name, context: Current) -> resources.Aliases:
     """Make the version that was live before this one live again."""
     change = RollbackRequest.parse((await receive(request, context.document_limits)).options())
     return await run_in_threadpool(context.service.versions.rollback, name, change.expected)
 
 
-@_models.get("/{name}/history")
+@router.get("/{name}/history")
 def list_alias_changes(
     name: Name, context: Current, after: After = None, limit: Limit = 100
 ) -> Page[Change]:
@@ -82,13 +82,13 @@ def list_alias_changes(
     return context.service.versions.history(name, after, limit)
 
 
-@_models.get("/{ref}/export")
+@router.get("/{ref}/export")
 def export_model(ref: Ref, context: Current) -> ModelDocument:
     """A version as a JSON document, which `import` takes."""
     return context.service.versions.export(ref)
 
 
-@_models.post(
+@router.post(
     "/{name}/import",
     status_code=201,
     dependencies=only("promote"),
@@ -104,21 +104,16 @@ async def import_model(
     )
 
 
-@_deleting.delete("/{name}/aliases/{alias}", status_code=204, dependencies=only())
+@deleting.delete("/{name}/aliases/{alias}", status_code=204, dependencies=only())
 def delete_alias(name: Name, alias: Alias, context: Current) -> None:
     context.service.versions.remove_alias(name, alias)
 
 
-@_deleting.delete("/{ref}", status_code=204, dependencies=only("all"))
+@deleting.delete("/{ref}", status_code=204, dependencies=only("all"))
 def delete_model(
-    ref: Doomed,
+    ref: DeletedRef,
     context: Current,
     everything: Annotated[bool, Query(alias="all", description="Delete the whole model.")] = False,
 ) -> None:
     """Delete one version, as `name@3`, unless an alias points to it."""
     context.service.versions.delete(ref, everything)
-
-
-router = APIRouter()
-router.include_router(_models)
-router.include_router(_deleting)

@@ -10,40 +10,44 @@ import gmm
 from app import tables
 from app.usecases.analysis import CompareOptions, DriftOptions
 from app.usecases.job_requests import TrainOptions, UpdateOptions
-from app.usecases.options import ScoreOptions
+from app.usecases.options import EvaluateOptions, ScoreOptions
 from gmm.options import StrictModel
 
 Cell = float | str | bool | None
 VersionNumber = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 
 
-class Rows(tables.TableOptions):
+class RowsRequest(tables.TableOptions):
     points: list[list[Cell]] | list[dict[str, Cell]] | list[Cell] = Field(
         default=[], description="Arrays, records or a flat list. null is a missing value."
     )
 
 
-class WeightedRows(Rows):
+class WeightedRowsRequest(RowsRequest):
     sample_weight: list[float] | None = Field(default=None, description="A frequency a row.")
 
 
-class TrainRequest(TrainOptions, WeightedRows):
+class TrainRequest(TrainOptions, WeightedRowsRequest):
     pass
 
 
-class UpdateRequest(UpdateOptions, WeightedRows):
+class UpdateRequest(UpdateOptions, WeightedRowsRequest):
     pass
 
 
-class ScoreRequest(ScoreOptions, Rows):
+class ScoreRequest(ScoreOptions, RowsRequest):
     pass
 
 
-class DriftRequest(DriftOptions, Rows):
+class DriftRequest(DriftOptions, RowsRequest):
     pass
 
 
-class CompareRequest(CompareOptions, Rows):
+class CompareRequest(CompareOptions, RowsRequest):
+    pass
+
+
+class EvaluateRequest(EvaluateOptions, RowsRequest):
     pass
 
 
@@ -88,7 +92,7 @@ class Reason(BaseModel):
     )
 
 
-class Scores(BatchAnswer):
+class Scored(BatchAnswer):
     """One entry a row, in order. `outputs` leaves fields out."""
 
     id: list[Cell] = Field(default=[], description="The `id_column`, if named.")
@@ -110,7 +114,7 @@ class Points(Answer):
 
 
 class Imputed(Points, BatchAnswer):
-    """The rows, with conditional means in their gaps."""
+    """The rows, with conditional means in their missing cells."""
 
     std: list[list[float | None]] = Field(description="0 where observed; null for a category.")
 

@@ -11,17 +11,16 @@ from app.usecases.options import DEFAULT_OPTIONS, ScoreOptions
 from app.web import examples, openapi
 from app.web.body import RequestBody
 from app.web.context import Context
-from app.web.fast_path import Reply
 from app.web.parameters import Ref
-from app.web.rest.replies import reply
-from app.web.rest.schemas import ScoreRequest, Scores
+from app.web.replies import Reply, reply
+from app.web.rest.schemas import Scored, ScoreRequest
 
 router = APIRouter(tags=["Scoring"])
 
 
 @router.post(
     "/v1/models/{ref}/score",
-    response_model=Scores,
+    response_model=Scored,
     responses=openapi.TABLE_REPLIES,
     openapi_extra=openapi.takes_rows(
         ScoreRequest, arrays=examples.ARRAYS, records=examples.RECORDS

@@ -1,11 +1,27 @@
-"""Answers about a batch."""
+"""Responses about a batch of rows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from starlette.responses import Response
+
 from app import tables
 from app.store.registry import LoadedModel
-from app.web.fast_path import Reply
+
+
+class Reply(Response):
+    """A plain 200, built in a fraction of the time that `Response` takes to weigh its options."""
+
+    status_code = 200
+    background = None
+
+    def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
+        self.body = body
+        self.raw_headers = [
+            (b"content-type", media_type.encode()),
+            (b"content-length", b"%d" % len(body)),
+            *headers,
+        ]
 
 
 def reply(
