@@ -35,7 +35,7 @@ _CHEAP_PASS = 2**23  # rows × columns², up to which a search can afford many s
 
 
 def _tolerance(n_rows: int, n_parameters: int) -> float:
-    """Nats a row that are not worth a wait: far less than noise gains, half a nat a parameter."""
+    """`tol="auto"`, in nats a row: far below what noise gains, which is half a nat a parameter."""
     if n_parameters > _MANY_PARAMETERS:
         return min(2e-3, 0.01 * n_parameters / n_rows)
     return min(max((n_rows / 1e7) ** 2, 1e-11), 1e-6)
@@ -134,7 +134,7 @@ class Fitter:
 
         def from_scratch(k: int, structure: Structure, n: int) -> tuple[Search, list[State]]:
             self.rng.bit_generator.state = random_state  # the same, whatever was tried before
-            search = self.searcher(given_k, structure)
+            search = self._search(given_k, structure)
             return search, [strategy.from_scratch(search, k) for _ in range(n)]
 
         if isinstance(sizes, list) and one_size and len(kinds) == 1:
@@ -143,7 +143,7 @@ class Fitter:
         else:
             rows = given_k if one_size else rows
             found, candidates = self._select(rows, sizes, kinds)
-            search = self.searcher(rows, found.structure).final
+            search = self._search(rows, found.structure).final
             states = [search.run_from(found, steps=0)]
             # Where optima abound, the choice must not lose to a fit that was asked for that size.
             if n := options.n_init - (not search.thorough):
@@ -164,11 +164,9 @@ class Fitter:
         if self._variational and len(kinds) == 1:
             bound = functools.partial(self._bound, structure=kinds[0])
             criterion = criteria.EvidenceBound(rows, self.columns, bound)
-        searches = [self.searcher(part, kinds[0]) for part in criterion.training]
-        table = SizeSearch(criterion, searches, kinds)
-        if isinstance(sizes, list):
-            return table.among(sizes)
-        return table.up_to(sizes, careful=self.policy.careful)
+        searches = [self._search(part, kinds[0]) for part in criterion.training]
+        table = SizeSearch(criterion, searches, kinds, self.policy.careful)
+        return table.among(sizes) if isinstance(sizes, list) else table.up_to(sizes)
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
         """A quick fit of a chosen size to some of the sample, knowing nothing of the rest."""
@@ -176,21 +174,22 @@ class Fitter:
         if isinstance(init, Start) and len(init.weights) == k:
             start = self._given(init)
         else:
-            search = self.searcher(rows[: 1024 * k], structure)
+            search = self._search(rows[: 1024 * k], structure)
             k = min(k, count_distinct(search.rows, self.columns))
             start = search.refit(search.single(), k).mixture
-        return self._search(rows, structure).run_from(start, steps=50, tol=5e-4).mixture
+        return self._search_on(rows, structure).run_from(start, steps=50, tol=5e-4).mixture
 
     def counted(self, rows: Rows) -> Rows:
         """Rows of the sample, weighted so that one observation weighs 1."""
         return rows if self._row_weight == 1 else rows.weighted(rows.frequencies / self._row_weight)
 
-    def searcher(self, rows: Rows, structure: Structure) -> Search:
-        search = self._search(self.columns.dequantized(rows, self.rng), structure, floored=False)
+    def _search(self, rows: Rows, structure: Structure) -> Search:
+        """On jittered rows, so that no component gains from their rounding."""
+        search = self._search_on(self.columns.dequantized(rows, self.rng), structure, floored=False)
         cheap = self._few_rows and len(rows) * len(self.columns.numeric) ** 2 <= _CHEAP_PASS
         return replace(search, exact=rows) if cheap and not self._method else search
 
-    def _search(self, rows: Rows, structure: Structure, floored: bool = True) -> Search:
+    def _search_on(self, rows: Rows, structure: Structure, floored: bool = True) -> Search:
         """A search always keeps a little regularisation, so that no trial collapses."""
         strength = self.regularizer.strength or "auto"
         regularizer = replace(self.regularizer, strength=strength, least_rows=0.01, floored=floored)

@@ -28,10 +28,8 @@ def thickened(rows: Rows, columns: Columns, rng: np.random.Generator) -> Rows:
     Across it, each candidate's density would be whatever its regularisation made it. Each pair of
     rows has an equal say in finding it, or else far clusters would seem to lie on a line.
     """
-    varying, scales = (
-        columns.numeric[~columns.constant],
-        columns.variances[~columns.constant] ** 0.5,
-    )
+    varying = columns.numeric[~columns.constant]
+    scales = columns.variances[~columns.constant] ** 0.5
     steps = np.diff(rows.values[:_PAIRS, varying], axis=0) / scales
     lengths = np.linalg.norm(steps, axis=1)
     directions = steps[lengths > 0] / lengths[lengths > 0, None]
@@ -52,8 +50,9 @@ def uncensored(rows: Rows, numeric: Integers) -> Rows:
     the tail of the rows that it adjoins, or a cluster like any other if it lies apart.
     """
     values = rows.values.copy()
-    for j in numeric:
-        for side in (1, -1):
+    for side, end in ((1, np.fmin), (-1, np.fmax)):
+        at_end = (values == end.reduce(values)).sum(axis=0)
+        for j in numeric[at_end[numeric] > _TALL]:
             values[:, j] = side * _spread_below(side * values[:, j])
     return rows.holding(values)
 

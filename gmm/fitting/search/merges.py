@@ -87,7 +87,7 @@ def apply(statistics: Statistics, pairs: list[tuple[int, int]]) -> Statistics:
 
 
 def _neighbours(mixture: Mixture, overlaps: Floats) -> tuple[Integers, Integers]:
-    """The pairs worth costing, each once."""
+    """The pairs that are close or overlap, each once."""
     k, distances = mixture.n_components, mixture.distances
     chosen = np.zeros((k, k), bool)
     for remoteness in (np.minimum(distances, distances.T), -overlaps):

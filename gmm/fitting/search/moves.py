@@ -25,6 +25,7 @@ from gmm.options import StartMethod
 # Runs of EM, as the most steps and the gain of one step, in nats a row, at which they end sooner.
 _STEPS, _TOLERANCE = 20, 3e-4  # enough to compare two optima
 _SPLIT_STEPS, _MERGE_STEPS, _MOVE_TOLERANCE = 5, 2, 2e-3  # enough to choose the next move
+_NAMED_TRIES, _START_STEPS = 4, 5  # of a start that was asked for by name
 FEW_ROWS = 2000  # below this, optima abound and a nat matters
 _COSTLY_PASS = 2**28  # multiply-adds, from which each round of a search takes seconds
 
@@ -110,7 +111,7 @@ class Search:
         """The fit of one component."""
         return self.run(self.rows.statistics(self._independent))
 
-    def start(self, method: StartMethod, k: int, steps: int = 5, tries: int = 1) -> State:
+    def start(self, method: StartMethod, k: int, steps: int = _STEPS, tries: int = 1) -> State:
         """The best of a few short runs from one kind of start; one alone may sit on a saddle."""
         states = []
         for _ in range(tries):
@@ -122,7 +123,7 @@ class Search:
     def resize(self, state: State, k: int) -> State:
         """A rough fit of k components, by splits or merges; or afresh, if a start is named."""
         if self.method:
-            return self.start(self.method, k, tries=4)
+            return self.start(self.method, k, _START_STEPS, _NAMED_TRIES)
         while (size := state.mixture.n_components) < k:  # the least promising fifth stay whole
             state = self.split(state, self.splits(state), min(k - size, max(1, size * 4 // 5)))
         while (size := state.mixture.n_components) > k:

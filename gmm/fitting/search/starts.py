@@ -9,7 +9,8 @@ from gmm.model.mixture import Mixture
 from gmm.model.structures import STRUCTURES, Structure
 from gmm.options import StartMethod
 
-_LLOYD_STEPS = 30
+_LEAST_ROWS, _ROWS_A_CENTRE = 4096, 64  # enough to place the centres
+_KMEANS_TRIES, _LLOYD_STEPS = 3, 30
 _LLOYD_TOLERANCE = 3e-3  # of the inertia; EM makes finer moves better
 _LEAP = 1.5  # in Ward's distance from one merge to the next; noise seldom gives as much
 _TREE_ROWS = 512  # agglomeration takes time in the square of this
@@ -27,21 +28,20 @@ def independent(columns: Columns, structure: Structure) -> Mixture:
 def partition(
     method: StartMethod, points: Floats, weights: Floats, k: int, rng: np.random.Generator
 ) -> Integers:
-    """Each embedded row's part, from 0 to k - 1."""
-    if method == "random":  # centres anywhere in the rows' spread
+    """Each embedded row's part, from 0 to k - 1. The rows must be in random order."""
+    size = max(_LEAST_ROWS, _ROWS_A_CENTRE * k)
+    few = points[:size], weights[:size]
+    if method == "kmeans":  # on a part of the rows, a try is cheap beside a step of EM
+        tries = range(_KMEANS_TRIES if len(points) > size else 1)
+        centres = min((_kmeans(*few, k, rng) for _ in tries), key=lambda found: found[1])[0]
+    elif method == "agglomerative":
+        centres = _agglomerated(points[: max(_TREE_ROWS, 4 * k)], k)
+    elif method == "random":  # anywhere in the rows' spread
         blend = rng.standard_normal((k, len(points))) * np.sqrt(weights / weights.sum())
         mean = np.average(points, axis=0, weights=weights)
         centres = mean + blend @ (points - mean)
-    elif method == "agglomerative":
-        centres = _agglomerated(points[: max(_TREE_ROWS, 4 * k)], k)
     else:
-        centres = _seeds(points, weights, k, rng, far_apart=method != "random_from_data")
-    inertia = np.inf
-    for _ in range(_LLOYD_STEPS if method == "kmeans" else 0):
-        statistics = _nearest(centres).statistics(points, weights)
-        centres, before, inertia = centres + statistics.shifts, inertia, statistics.squares.sum()
-        if inertia >= (1 - _LLOYD_TOLERANCE) * before:
-            break
+        centres = _seeds(*few, k, rng, far_apart=method == "k-means++")
     labels: Integers = _nearest(centres).score(points).responsibilities.argmax(axis=1)
     for empty in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
         largest = np.flatnonzero(labels == np.bincount(labels).argmax())
@@ -55,6 +55,19 @@ def evident_size(points: Floats, most: int) -> int:
         return 1
     costs = scipy.cluster.hierarchy.ward(points[:_TREE_ROWS])[::-1, 2][:most]
     return int(np.flatnonzero(costs[:-1] > _LEAP * costs[1:]).max(initial=-1)) + 2
+
+
+def _kmeans(
+    points: Floats, weights: Floats, k: int, rng: np.random.Generator
+) -> tuple[Floats, float]:
+    """The centres that Lloyd's algorithm finds, and their inertia."""
+    centres, inertia = _seeds(points, weights, k, rng, far_apart=True), np.inf
+    for _ in range(_LLOYD_STEPS):
+        statistics = _nearest(centres).statistics(points, weights)
+        centres, before, inertia = centres + statistics.shifts, inertia, statistics.squares.sum()
+        if inertia >= (1 - _LLOYD_TOLERANCE) * before:
+            break
+    return centres, inertia
 
 
 def _agglomerated(points: Floats, k: int) -> Floats:

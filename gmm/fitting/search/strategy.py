@@ -17,7 +17,9 @@ _RESTARTS, _RETURNS = 12, 3  # on reweighted rows; the fewer if each leads back 
 _SHAPE = 0.25  # of the gamma weights; the Bayesian bootstrap's 1 seldom leaves an optimum's basin
 _OPTIMISM = 4  # how many times its first estimate a split may gain once its neighbours adapt
 _EVIDENT = 16  # where every merge costs so many times the best split's gain, one start is enough
-_LEAST_GAIN = 2e-4  # nats a row, beside one nat in all, for which another round is worth its time
+_AMPLE_ROWS = 10  # a parameter: no one row can then hold such a component to itself
+_LEAST_GAIN = 2e-4  # nats a row, beside one nat in all, for which another round is made
+_COSTLY_GAIN = 0.05  # nats a parameter, if a round takes seconds: a tenth of what noise gains
 # A round that ends at a worse optimum shows that there are many, so it uses up less patience than
 # one that comes back to the same.
 ONE_ROUND = 0.4
@@ -39,11 +41,13 @@ def from_scratch(search: Search, k: int) -> State:
     """The best mixture of k components that can be found, as a state of `search.final`."""
     if search.method or k == 1:
         return search.refit(search.single(), k)
-    state = _from_kmeans(search, k)
+    state = search.start("kmeans", k)
     if search.costly(k):
         state = split_and_merge(search, state)
     elif _promising(search, state, search.splits(state), _EVIDENT):
         state = _best_of(search, state, search.single(), patience=3)
+    elif search.thorough and len(search.rows) > _AMPLE_ROWS * state.mixture.n_parameters:
+        return search.final.run_from(state.mixture, steps=0)
     return restart(search, state)
 
 
@@ -51,11 +55,7 @@ def best(search: Search, near: State, k: int) -> State:
     """The best mixture of k components that can be found, given a good one of any size."""
     if search.method or k == 1:
         return search.refit(near, k)
-    return _best_of(search, _from_kmeans(search, k), near, patience=2)
-
-
-def _from_kmeans(search: Search, k: int) -> State:
-    return search.resume(search.start("kmeans", k, steps=0, tries=1 if search.thorough else 2))
+    return _best_of(search, search.start("kmeans", k), near, patience=2)
 
 
 def _best_of(search: Search, first: State, near: State, patience: float) -> State:
@@ -74,9 +74,9 @@ def _more_starts(search: Search, near: State, k: int) -> Iterator[State]:
         yield search.refit(near, k)
     for method, via in _STARTS if search.thorough else ():
         if via:
-            yield search.convert(search.under(STRUCTURES[via]).start(method, k), steps=20)
+            yield search.convert(search.under(STRUCTURES[via]).start(method, k, steps=5), steps=20)
         else:
-            yield search.start(method, k, steps=20)
+            yield search.start(method, k)
 
 
 def split_and_merge(search: Search, state: State, patience: float = 2) -> State:
@@ -98,7 +98,9 @@ def split_and_merge(search: Search, state: State, patience: float = 2) -> State:
 
 def _least_gain(search: Search, state: State) -> float:
     gain = 1 + _LEAST_GAIN * search.rows.size[1]
-    return 10 * gain if search.costly(state.mixture.n_components) else gain
+    if search.costly(state.mixture.n_components):
+        return max(10 * gain, _COSTLY_GAIN * state.mixture.n_parameters)
+    return gain
 
 
 def _promising(search: Search, state: State, offers: list[Split], optimism: float) -> int:

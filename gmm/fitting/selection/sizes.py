@@ -14,6 +14,7 @@ from gmm.model.mixture import Mixture
 from gmm.model.structures import Structure
 
 _SMALL = 5  # below this size, one more component often pays only together with the next
+_LARGE = 24  # from this size, neighbours differ so little that the descent skips some
 # Effort goes by rank. Most candidates get one M-step; EM seldom lifts one by more places than
 _CONTENDERS = 16  # this, and so many are run to their optimum,
 _PARENTS = 3  # so many are split and merged into the sizes beside them,
@@ -31,7 +32,9 @@ class Candidate:
     chosen: bool
 
 
-class _Cell(NamedTuple):
+class _Model(NamedTuple):
+    """A place in the table, as in mclust's table of BIC values."""
+
     structure: Structure
     k: int
 
@@ -49,39 +52,47 @@ class SizeSearch:
     """A table of the best mixture found so far for each structure and size."""
 
     def __init__(
-        self, criterion: Criterion, searches: Sequence[Search], structures: Sequence[Structure]
+        self,
+        criterion: Criterion,
+        searches: Sequence[Search],
+        structures: Sequence[Structure],
+        careful: bool,
     ) -> None:
-        """There is one search for each of the criterion's training sets."""
-        self._criterion, self._structures = criterion, structures
+        """There is one search for each of the criterion's training sets.
+
+        If `careful`, each size is run to its optimum, and the climb goes further past the best.
+        """
+        self._criterion, self._structures, self._careful = criterion, structures, careful
         self._searches = {each: [search.under(each) for search in searches] for each in structures}
         self._widest = max(structures, key=lambda each: each.n_parameters(9, 9))
-        self._thorough, self._free = searches[0].thorough, not searches[0].method
+        self._thorough = searches[0].thorough
+        self._free = not searches[0].method  # to start in any way
         self._single = [search.single() for search in self._searches[self._widest]]
-        self._table: dict[_Cell, _Entry] = {}
-        self._settled, self._expanded, self._searched = set[_Cell](), set[_Cell](), set[_Cell]()
+        self._table: dict[_Model, _Entry] = {}
+        self._converged, self._expanded, self._searched = (
+            set[_Model](),
+            set[_Model](),
+            set[_Model](),
+        )
 
     def among(self, sizes: Sequence[int]) -> tuple[Mixture, list[Candidate]]:
         """The best mixture of one of the `sizes`, and the table of candidates."""
         states = self._single
         for k in sorted(sizes):
-            cell = _Cell(self._widest, k)
-            self._enter(cell, functools.partial(strategy.best, k=k), states)
-            self._searched.add(cell)
-            self._spread(k)
-            states = self._table[cell].states
+            model = _Model(self._widest, k)
+            self._enter(model, functools.partial(strategy.best, k=k), states)
+            self._searched.add(model)
+            self._offer_partitions(k)
+            states = self._table[model].states
         self._refine(sizes)
         return self._outcome()
 
-    def up_to(self, most: int, careful: bool) -> tuple[Mixture, list[Candidate]]:
-        """Climb in strides until that stops paying, then descend past the best one at a time.
-
-        A `careful` search runs each size to its optimum, and goes further beyond the best.
-        """
-        self._careful = careful
-        self._share(1, self._single)
+    def up_to(self, most: int) -> tuple[Mixture, list[Candidate]]:
+        """Climb in strides until that stops paying, then descend past the best one at a time."""
+        self._offer(1, self._single)
         k, climbed = 1, [1]
         while k < most:
-            patience = 2 + (k < _SMALL) if careful else 1
+            patience = 2 + (k < _SMALL) if self._careful else 1
             if sum(size > self._leader.k for size in climbed) >= patience:
                 break
             k = min(most, k + max(1, k // 2))
@@ -89,7 +100,7 @@ class SizeSearch:
             climbed.append(k)
         above = climbed[min(climbed.index(self._leader.k) + 1, len(climbed) - 1)]
         self._descend(above)
-        if careful and self._free:
+        if self._careful and self._free:
             self._double_check(most)
         self._refine(range(1, most + 1))
         return self._outcome()
@@ -98,109 +109,104 @@ class SizeSearch:
         k = above - 1
         while k > 1 and k >= self._leader.k - 1:
             self._step(above, k)
-            above, k = k, k - 1 - k // 24
+            above, k = k, k - 1 - k // _LARGE
 
     def _double_check(self, most: int) -> None:
         """Look for a size that the climb stopped short of, and for components to spare."""
         # Clusters in a lattice pay only once nearly all are found.
         k = starts.evident_size(self._searches[self._widest][0].points, most)
         if k not in (1, self._leader.k):
-            far = _Cell(self._widest, k)
-            self._improve(far, lambda s, _: s.start("agglomerative", k), self._leader)
-        while not self._thorough and (cell := self._next([self._leader], self._searched, 1)):
-            before = self._loss(cell)
-            self._enter(
-                cell,
-                functools.partial(strategy.split_and_merge, patience=strategy.ONE_ROUND),
-                self._table[cell].states,
-            )
-            if self._loss(cell) < before - self._criterion.nat:
-                self._descend(cell.k)
+            far = _Model(self._widest, k)
+            self._improve(far, lambda s, _: s.start("agglomerative", k, steps=5), self._leader)
+        while not self._thorough and (model := self._next([self._leader], self._searched, 1)):
+            before = self._loss(model)
+            move = functools.partial(strategy.split_and_merge, patience=strategy.ONE_ROUND)
+            self._enter(model, move, self._table[model].states)
+            if self._loss(model) < before - self._criterion.nat:
+                self._descend(model.k)
 
     def _step(self, start: int, k: int) -> None:
         """Go from one size to another, under the structure that leads and under the widest."""
 
         def move(search: Search, state: State) -> State:
             state = search.refit(state, k) if self._careful else search.resize(state, k)
-            # What a split is worth under a shared covariance shows only in the whole mixture.
-            alone = self._free and search.structure.shared and len(self._structures) == 1
-            return (
-                strategy.split_and_merge(search, state, 2 if k < _SMALL else strategy.ONE_ROUND)
-                if alone
-                else state
-            )
+            if not (self._free and search.structure.shared and len(self._structures) == 1):
+                return state
+            # Under a shared covariance, a split's gain shows only in the whole mixture.
+            return strategy.split_and_merge(search, state, 2 if k < _SMALL else strategy.ONE_ROUND)
 
         for structure in dict.fromkeys([self._ranked(start)[0].structure, self._widest]):
-            self._enter(_Cell(structure, k), move, self._table[_Cell(structure, start)].states)
-        self._spread(k)
+            self._enter(_Model(structure, k), move, self._table[_Model(structure, start)].states)
+        self._offer_partitions(k)
 
-    def _spread(self, k: int) -> None:
+    def _offer_partitions(self, k: int) -> None:
         """Offer every structure the best partition into k, and one found in quite another way."""
-        self._share(k, self._table[self._ranked(k)[0]].states)
+        self._offer(k, self._table[self._ranked(k)[0]].states)
         if self._free and (self._thorough or len(self._structures) > 1):
             searches = self._searches[self._widest]
-            self._share(k, [each.start("agglomerative", k, steps=0) for each in searches])
+            self._offer(k, [each.start("agglomerative", k, steps=0) for each in searches])
 
-    def _share(self, k: int, states: list[State]) -> None:
-        for cell in (_Cell(structure, k) for structure in self._distinct(k)):
-            if cell not in self._table or self._table[cell].states is not states:
-                self._enter(cell, Search.convert, states)
+    def _offer(self, k: int, states: list[State]) -> None:
+        """Give every structure one M-step on the responsibilities of `states`."""
+        for model in (_Model(structure, k) for structure in self._distinct(k)):
+            if model not in self._table or self._table[model].states is not states:
+                self._enter(model, Search.convert, states)
 
     def _refine(self, sizes: Sequence[int]) -> None:
         """Spend more on the leading candidates, until those that lead have had it all."""
         while self._thorough or len(self._structures) > 1:
             ranked = self._ranked()
             far = 2 * max(ranked[0].k, 2)  # after one M-step, every component has much to gain
-            if cell := self._next(ranked[:_CONTENDERS], self._settled, reaches=far):
-                self._improve(cell, Search.resume, cell)
-                self._settled.add(cell)
-            elif cell := self._next(ranked[:_PARENTS], self._expanded, reaches=1):
-                for size in sorted({cell.k - 1, cell.k + 1}.intersection(sizes) - {1}):
+            if model := self._next(ranked[:_CONTENDERS], self._converged, reaches=far):
+                self._improve(model, Search.resume, model)
+                self._converged.add(model)
+            elif model := self._next(ranked[:_PARENTS], self._expanded, reaches=1):
+                for size in sorted({model.k - 1, model.k + 1}.intersection(sizes) - {1}):
                     move = functools.partial(Search.refit, k=size)
-                    self._improve(cell._replace(k=size), move, cell)
-            elif cell := self._next(self._finalists, self._searched, reaches=1):
-                self._improve(cell, functools.partial(strategy.best, k=cell.k), cell)
+                    self._improve(model._replace(k=size), move, model)
+            elif model := self._next(self._finalists, self._searched, reaches=1):
+                self._improve(model, functools.partial(strategy.best, k=model.k), model)
             else:
                 break
-        for cell in self._within_reach(self._finalists, 1) if self._thorough else ():
-            self._enter(cell, strategy.restart, self._table[cell].states)
+        for model in self._within_reach(self._finalists, 1) if self._thorough else ():
+            self._enter(model, strategy.restart, self._table[model].states)
 
     @property
-    def _finalists(self) -> list[_Cell]:
+    def _finalists(self) -> list[_Model]:
         if not self._thorough:
             return [self._leader]
         structure, k = self._leader
-        beside = [_Cell(structure, k + 1), _Cell(structure, k - 1), _Cell(self._widest, k)]
+        beside = [_Model(structure, k + 1), _Model(structure, k - 1), _Model(self._widest, k)]
         return list(dict.fromkeys(self._ranked()[:_FINALISTS] + beside))
 
-    def _next(self, cells: Iterable[_Cell], done: set[_Cell], reaches: float) -> _Cell | None:
-        """The first cell not yet `done` that may still overtake the leader; it is then done."""
-        for cell in self._within_reach(cells, reaches):
-            if cell not in done:
-                done.add(cell)
-                return cell
+    def _next(self, models: Iterable[_Model], done: set[_Model], reaches: float) -> _Model | None:
+        """The first model not yet `done` that may still overtake the leader; it is then done."""
+        for model in self._within_reach(models, reaches):
+            if model not in done:
+                done.add(model)
+                return model
         return None
 
-    def _within_reach(self, cells: Iterable[_Cell], reaches: float) -> list[_Cell]:
+    def _within_reach(self, models: Iterable[_Model], reaches: float) -> list[_Model]:
         leader = self._table[self._leader]
         limit = leader.rating.loss + reaches * self._criterion.reach(leader.mixture)
-        return [cell for cell in cells if cell in self._table and self._loss(cell) <= limit]
+        return [model for model in models if model in self._table and self._loss(model) <= limit]
 
-    def _improve(self, cell: _Cell, move: Move, source: _Cell) -> None:
+    def _improve(self, model: _Model, move: Move, source: _Model) -> None:
         """Enter a candidate. If none of its size was as good, the others may gain from it too."""
-        rival = min(map(self._loss, self._ranked(cell.k)), default=math.inf)
-        self._enter(cell, move, self._table[source].states)
-        if self._loss(cell) < rival - self._criterion.nat:
-            self._expanded.discard(cell)
-            self._share(cell.k, self._table[cell].states)
+        rival = min(map(self._loss, self._ranked(model.k)), default=math.inf)
+        self._enter(model, move, self._table[source].states)
+        if self._loss(model) < rival - self._criterion.nat:
+            self._expanded.discard(model)
+            self._offer(model.k, self._table[model].states)
 
-    def _enter(self, cell: _Cell, move: Move, sources: list[State]) -> None:
-        """Keep what `move` makes of the sources, if it is the cell's best so far."""
-        states = list(map(move, self._searches[cell.structure], sources))
+    def _enter(self, model: _Model, move: Move, sources: list[State]) -> None:
+        """Keep what `move` makes of the sources, if it is the model's best so far."""
+        states = list(map(move, self._searches[model.structure], sources))
         rating = self._criterion([state.mixture for state in states])
-        if cell not in self._table or rating.loss < self._loss(cell):
-            self._table[cell] = _Entry(states, rating)
-            self._settled.discard(cell)
+        if model not in self._table or rating.loss < self._loss(model):
+            self._table[model] = _Entry(states, rating)
+            self._converged.discard(model)
 
     def _distinct(self, k: int) -> Sequence[Structure]:
         """The structures, but only the plainest of those that coincide if k or d is 1."""
@@ -212,14 +218,14 @@ class SizeSearch:
         )
         return list({each.n_parameters(k, d): each for each in plainest_last}.values())
 
-    def _loss(self, cell: _Cell) -> float:
-        return self._table[cell].rating.loss
+    def _loss(self, model: _Model) -> float:
+        return self._table[model].rating.loss
 
-    def _ranked(self, k: int | None = None) -> list[_Cell]:
-        return sorted((cell for cell in self._table if k in (None, cell.k)), key=self._loss)
+    def _ranked(self, k: int | None = None) -> list[_Model]:
+        return sorted((model for model in self._table if k in (None, model.k)), key=self._loss)
 
     @property
-    def _leader(self) -> _Cell:
+    def _leader(self) -> _Model:
         return min(self._table, key=self._loss)
 
     def _outcome(self) -> tuple[Mixture, list[Candidate]]:
