@@ -27,7 +27,7 @@ from gmm.kernels.marginals import count_missing
 from gmm.kernels.views import FINE, PackedViews
 from gmm.model.mixture import Mixture
 
-# Each one's part of the false alarms, as in a weighted Bonferroni test. The mixture is there for
+# The views' relative weights in a Bonferroni test. The mixture is there for
 # detail that blurring hides, which is rare but unmistakable. So is a value past a limit.
 WEIGHTS = np.array([0.07, 0.1, 0.38, 0.55])
 _HARMLESS = -1e100  # the surprise of a row with no cell on a side that matters
