@@ -27,8 +27,8 @@ from gmm.kernels.marginals import count_missing
 from gmm.kernels.views import FINE, PackedViews
 from gmm.model.mixture import Mixture
 
-# The views' relative weights in a Bonferroni test. The mixture is there for
-# detail that blurring hides, which is rare but unmistakable. So is a value past a limit.
+# The views' relative weights in a Bonferroni test. The mixture is there for detail that blurring
+# hides, which is rare but unmistakable. So is a value past a limit.
 WEIGHTS = np.array([0.07, 0.1, 0.38, 0.55])
 _HARMLESS = -1e100  # the surprise of a row with no cell on a side that matters
 _STRAYS = 0.002  # the share of training rows that may lie past a limit

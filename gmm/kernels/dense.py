@@ -74,12 +74,11 @@ def _of_width(width: int, load: Any, zeros: Any) -> tuple[Callable[..., Any], Ca
             store(joint, (k, t), larger(found, FARTHEST))
 
     @leaf
-    def add_best_log_joint(
-        values: Floats, n: int, own: Any, model: Packed, peaks: Floats, out: Floats
-    ) -> None:
-        """Add each row's largest log joint density among the components `own`.
+    def add_best_log_joint(values: Floats, n: int, own: Any, model: Packed, peaks: Floats) -> None:
+        """Add to peaks[-1] each row's largest log joint density among the components `own`.
 
-        The last rows' winner goes first. If the next rows are alike, the others then stop early.
+        peaks[k] is that at component k's mean. The last rows' winner goes first: if the next rows
+        are alike, the others then stop early.
         """
         (first, last), means, roots, winner = own, model.means, model.whiteners, own[0]
         for t in range(0, n, width):
@@ -88,7 +87,7 @@ def _of_width(width: int, load: Any, zeros: Any) -> tuple[Callable[..., Any], Ca
                 found = descend(values, t, k, means, roots, load(peaks, (k, t)), best)
                 winner = k if any_exceeds(found, best) else winner
                 best, k = larger(found, best), k + 1 if k + 1 < last else first
-            store(out, (0, t), load(out, (0, t)) + best)
+            store(peaks, (len(peaks) - 1, t), load(peaks, (len(peaks) - 1, t)) + best)
 
     return log_joint, add_best_log_joint
 

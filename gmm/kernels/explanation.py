@@ -32,9 +32,8 @@ from gmm.kernels.simd import (
 )
 
 # The median and the central 95%, as probabilities and as normal scores: one in each lane.
-_QUANTILES = np.resize(
-    np.array([[0.5, 0], [0.025, -1.959964], [0.975, 1.959964]]), (NARROW, 2)
-).T.copy()
+_QUANTILES = np.array([[0.5, 0.025, 0.975], [0, -1.959964, 1.959964]])
+_QUANTILES = _QUANTILES.take(range(NARROW), axis=1, mode="wrap")
 _TOLERANCE = 3e-4  # of a quantile's probability, before the last of Newton's steps
 _LEAST_WEIGHT = 1e-5  # of a component that bears on a quantile
 _ROUNDING = 1e-14  # of a log joint density: a component that rounding might revive stays out
@@ -103,7 +102,7 @@ def softmax(logs: Floats, line: int) -> float:
 
 
 @inlined
-def quantiles(parts: Floats, n_parts: int) -> Any:
+def quantiles(parts: Floats, n_parts: Any) -> Any:
     """Of the mixture of `parts` (weight, mean, deviation), by Newton's method inside a bracket."""
     wanted, scores = load(_QUANTILES, (0, 0)), load(_QUANTILES, (1, 0))
     x, below, above = zeros(), zeros() + FARTHEST, zeros() + FARTHEST  # `below` is negated
@@ -137,7 +136,7 @@ def judge(cell: float, predicted: Floats, logs: Floats, parts: Floats, out: Floa
         logs[0, k] = predicted[2, k]
         logs[1, k] = logs[0, k] - min((cell - predicted[0, k]) ** 2 / predicted[1, k], 1e300) / 2
     out[0] = softmax(logs, 0) - softmax(logs, 1)
-    n_parts = 0
+    n_parts = np.int64(0)  # a literal would compile `quantiles` twice
     for k in range(len(parts)):
         parts[n_parts, 0], parts[n_parts, 1] = logs[0, k], predicted[0, k]
         parts[n_parts, 2] = predicted[1, k]
@@ -168,14 +167,12 @@ def leave_one_out(rows: Floats, model: Packed, cells: Floats, out: Floats, joint
         _, missing, levels = log_joints(rows[start : start + TILE], model, tile)
         for t in range(len(levels)):
             row = start + t
-            first, last = (
-                (missing.starts[t], missing.starts[t + 1]) if len(missing.means) else (0, 0)
+            at = (
+                slice(missing.starts[t], missing.starts[t + 1])
+                if len(missing.means)
+                else slice(0, 0)
             )
-            hidden = (
-                missing.columns[first:last],
-                missing.means[first:last],
-                missing.variances[first:last],
-            )
+            hidden = missing.columns[at], missing.means[at], missing.variances[at]
             for k in range(n_components):
                 joint[row, k] = own[0, k] = tile.joint[k, t]
             for j in range(d):

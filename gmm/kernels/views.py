@@ -8,11 +8,11 @@ from numba import types
 
 from gmm.arrays import Floats, Integers
 from gmm.kernels import dense
-from gmm.kernels.jit import entry, floats, inner, integers
-from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, new_tile, padded
+from gmm.kernels.jit import entry, floats, inner, integers, leaf
+from gmm.kernels.layout import LIMIT, PACKED, TILE, Packed, padded, scratch
 from gmm.kernels.passes import ROWS, find_levels
 from gmm.kernels.pointwise import log_p_values
-from gmm.kernels.simd import NARROW, WIDE
+from gmm.kernels.simd import NARROW, WIDE, store, zeros
 
 MIXTURE, LIMITS, FINE, COARSE = range(4)
 PAST_A_LIMIT = 100.0  # the surprise of such a row; that of any other is 0
@@ -52,38 +52,33 @@ def group(responsibilities: Floats, components: Integers) -> Integers:
     return order
 
 
-@inner
+@leaf
 def score_ensemble(
-    rows: Floats, order: Integers, model: Packed, starts: Integers, out: Floats
+    values: Floats, levels: Integers, at: Integers, model: Packed, starts: Integers, room: Floats
 ) -> None:
-    """The mean over the members of minus each row's largest log joint density.
+    """room[-1] = the mean over the members of minus the largest log joint density of the rows `at`.
 
-    That does not depend on the `order`, but is found the sooner the more alike neighbours are.
+    That does not depend on their order, but is found the sooner the more alike neighbours are.
     """
-    (n_components, d), columns = model.means.shape, model.columns
-    (values, peaks), levels = new_tile(model, len(order)), find_levels(rows, columns, d)
-    total, n_members = peaks[n_components:], 1
+    n, n_components, last = len(at), len(model.means), len(room) - 1
+    for k in range(n_components):
+        for t in range(0, padded(n, WIDE), NARROW):
+            store(room, (k, t), zeros() + model.offsets[k])
+        for i in range(levels.shape[1]):
+            for t in range(n):
+                room[k, t] += model.log_levels[levels[at[t], i], k]
+    for t in range(padded(n, WIDE)):
+        room[last, t] = 0.0
+    n_members = 0
     while starts[n_members] < n_components:
+        own = starts[n_members], starts[n_members + 1]
+        if n > NARROW:
+            dense.add_best_log_joint(values, n, own, model, room)
+        else:
+            dense.add_best_log_joint_of_few(values, n, own, model, room)
         n_members += 1
-    for start in range(0, len(order), TILE):
-        n = min(TILE, len(order) - start)
-        for t in range(padded(n, WIDE if n > NARROW else NARROW)):
-            row = order[start + min(t, n - 1)]  # idle lanes must not keep the others going
-            for j in range(d):
-                values[j, t] = min(max(rows[row, columns[j]], -LIMIT), LIMIT)
-            for k in range(n_components if start == 0 or levels.size else 0):
-                peaks[k, t] = model.offsets[k]
-                for i in range(levels.shape[1]):
-                    peaks[k, t] += model.log_levels[levels[row, i], k]
-            total[0, t] = 0.0
-        for member in range(n_members):
-            own = starts[member], starts[member + 1]
-            if n > NARROW:
-                dense.add_best_log_joint(values, n, own, model, peaks, total)
-            else:
-                dense.add_best_log_joint_of_few(values, n, own, model, peaks, total)
-        for t in range(n):
-            out[order[start + t]] = -total[0, t] / n_members
+    for t in range(n):
+        room[last, t] /= -n_members
 
 
 @inner
@@ -124,6 +119,18 @@ def score(
         for row in range(len(rows)):
             if side * given[row, column] > side * limit:
                 surprises[LIMITS, row] = PAST_A_LIMIT
-    for i in range(len(views.members)):
-        score_ensemble(rows, order, views.ensembles[i], views.members[i], surprises[FINE + i])
+    (fine, coarse), columns = views.ensembles, views.ensembles[0].columns
+    d, levels = fine.means.shape[1], find_levels(rows, columns, fine.means.shape[1])
+    memory = scratch(d + max(len(fine.means), len(coarse.means)) + 1, len(rows))
+    values, room = memory[:d], memory[d:]
+    for start in range(0, len(rows) if len(views.members) else 0, TILE):
+        at = order[start : start + TILE]
+        for t in range(padded(len(at), WIDE)):
+            row = at[min(t, len(at) - 1)]  # idle lanes must not keep the others going
+            for j in range(d):
+                values[j, t] = min(max(rows[row, columns[j]], -LIMIT), LIMIT)
+        for i in range(len(views.members)):
+            score_ensemble(values, levels, at, views.ensembles[i], views.members[i], room)
+            for t in range(len(at)):
+                surprises[FINE + i, at[t]] = room[-1, t]
     smallest(surprises, views.curves, views.knots, surprises[-1])
