@@ -10,6 +10,9 @@ from gmm.data.schema import known_codes
 from gmm.errors import DataError
 
 LARGEST = 1e100  # beyond this, or its inverse, squares leave the range of float64
+_FEW_TIES = 0.02  # the share of cells with a repeated value, under which a column is continuous
+_FEW_VALUES = 3  # so few are point masses, such as a yes or no, rather than a rounded quantity
+_POINT_MASS = 0.2  # of the cells on one value, for its width to follow the other values' scale
 _SHOWN_LEVELS = 12  # how many of a column's commonest levels the embedding tells apart
 
 
@@ -106,14 +109,14 @@ def _describe(
         return values[0], step**2 / 12, step, True, True
     mean = values[0] + (values - values[0]) @ counts / counts.sum()
     variance = (values - mean) ** 2 @ counts / counts.sum()
-    if counts[counts > 1].sum() < 0.02 * counts.sum():
+    if counts[counts > 1].sum() < _FEW_TIES * counts.sum():
         return mean, variance, 0.0, False, False
     spacings = np.sort(np.diff(values))
     step = spacings[len(spacings) // 4]
     on_grid = spacings[0] > 0.9 * step
-    if len(values) <= 3:  # point masses, such as a yes or no, rather than a rounded quantity
+    if len(values) <= _FEW_VALUES:
         step *= 0.75
-    elif counts.max() > 0.2 * counts.sum():
+    elif counts.max() > _POINT_MASS * counts.sum():
         step = max(step, softness * (_reach(values, counts) - step))
     # In a column that seldom varies, any change is news.
     return mean, variance, min(step, 1.5 * variance**0.5), False, on_grid

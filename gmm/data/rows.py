@@ -11,6 +11,7 @@ import numpy as np
 
 from gmm import threads
 from gmm.arrays import Array, Floats
+from gmm.data.caching import cached_property
 from gmm.data.schema import Schema, refuse_infinity
 from gmm.errors import DataError
 
@@ -45,7 +46,7 @@ class Partitioned(ABC):
         parts: Iterable[T] = self.map(operator.methodcaller("statistics", model))
         return functools.reduce(operator.add, parts)
 
-    @functools.cached_property
+    @cached_property
     def size(self) -> tuple[int, float]:
         """The number of rows, and their total weight."""
         sizes = list(self.map(operator.attrgetter("size")))
@@ -117,7 +118,7 @@ class Rows(Partitioned):
     def frequencies(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    @functools.cached_property
+    @cached_property
     def size(self) -> tuple[int, float]:
         return len(self), float(len(self) if self.weights is None else self.weights.sum())
 

@@ -1,6 +1,5 @@
 """P-values: a row's surprise, ranked among those of rows that their models had not seen."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
@@ -10,11 +9,13 @@ import scipy
 from pydantic import Field
 
 from gmm.arrays import Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.errors import OptionError
 from gmm.kernels import pointwise
 
 KNOTS = 256  # at most, in the curve that decides a complete row's flag
 FEW_KNOTS = 64  # in any other
+_TAIL_RANKS = 5, 30  # the fewest and the most top surprises through which the tail is drawn
 
 Size = Annotated[float, Field(ge=1e-6, le=1e15)]
 
@@ -60,18 +61,16 @@ class Curve:
         surprises, ranks = surprises[steps], ranks[steps]
         ranks = (ranks + rest).clip(max=n_units)
         ranks = np.maximum(ranks, 0.9 + 0.1 * ranks)  # part of one group is still one unit
-        # An exponential tail through the top few; the median keeps one wild row from setting it.
-        top = surprises[ranks <= max(5, min(30, n_units / 5))][::-1]
-        spacings = -np.diff(top) * np.arange(1, len(top))
-        scale = max(1.0, min(spacings.mean(), 3 * np.median(spacings))) if len(spacings) else 1.0
+        scale = _tail_scale(surprises[ranks <= np.clip(n_units / 5, *_TAIL_RANKS)][::-1])
         if ranks[-1] > 1.5:  # the largest is tied, and anything clearly past it is unheard of
             beyond = surprises[-1] + max(scale / 2, 1e-9 * abs(surprises[-1]))
             surprises, ranks = np.append(surprises, beyond), np.append(ranks, 1)
+        # Half of the knots are even in p, and half in log p.
         size = knots // 2
         wanted = np.append(np.geomspace(ranks[-1], ranks[0], size), np.linspace(1, ranks[0], size))
         kept = np.unique(np.searchsorted(-ranks, -wanted).clip(max=len(ranks) - 1))
         log_p = np.log(np.minimum(ranks[kept] / (n_units + 1), 1))
-        return cls(n_missing, surprises[kept].tolist(), log_p.tolist(), float(scale), rest)
+        return cls(n_missing, surprises[kept].tolist(), log_p.tolist(), scale, rest)
 
     def p_values(self, surprises: Floats) -> Floats:
         result = np.empty(len(surprises))
@@ -83,10 +82,11 @@ class Curve:
         beyond = self.log_p[-1] - np.log(rate)
         if beyond <= 0:
             return float(np.interp(-np.log(rate), -np.array(self.log_p), self.surprises))
-        excess = 2 * np.expm1(min(75 * np.expm1(beyond / 150), 690))
+        fall = pointwise.FLATTENING * np.expm1(beyond / pointwise.FLATTENING)
+        excess = 2 * np.expm1(min(fall / 2, 690))
         return min(self.surprises[-1] + self.tail_scale * float(excess), 1e301)
 
-    @functools.cached_property
+    @cached_property
     def table(self) -> Floats:
         return np.column_stack([[*self.surprises, self.tail_scale], [*self.log_p, 0.0]])
 
@@ -130,3 +130,9 @@ class Calibration:
         low = scipy.special.betaincinv(rate * n, n - rate * n, 0.025)
         rank = max(rate * n, 1)  # past the last row, only the tail's assumed shape says more
         return float(low), max(rate, float(scipy.special.betaincinv(rank, n - rank, 0.975)))
+
+
+def _tail_scale(top: Floats) -> float:
+    """That of an exponential through these falling surprises, which no single wild one sets."""
+    spacings = -np.diff(top) * np.arange(1, len(top))
+    return max(1.0, float(min(spacings.mean(), 3 * np.median(spacings)))) if len(spacings) else 1.0

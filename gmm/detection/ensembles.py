@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmm.arrays import Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.data.rows import Rows
 from gmm.data.units import FOLDS
 from gmm.detection.memory import Memory
@@ -62,14 +63,14 @@ class Ensemble:
     blur: Floats  # the variance added in each numeric column
     least_weight: float  # of the components that count
 
-    @functools.cached_property
+    @cached_property
     def counted(self) -> list[Mixture]:
         return [
             x.reordered(_at_least(x.weights, self.least_weight)) if self.least_weight else x
             for x in self.members
         ]
 
-    @functools.cached_property
+    @cached_property
     def packed(self) -> tuple[Packed, Integers]:
         """All counted components side by side, and where each member's start and the last end."""
         parts = [member.packed for member in self.counted]

@@ -4,13 +4,13 @@ A marginal density has fewer dimensions, and other units, than a full one. What 
 share of the mixture's own draws that would score lower with the same cells observed.
 """
 
-import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from gmm.arrays import Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.kernels import marginals as kernels
 from gmm.kernels.simd import NARROW
 from gmm.model.mixture import Mixture
@@ -55,7 +55,7 @@ class Marginals:
         kernels.rarity(rows, log_density, volumes, self._terms, rarity)
         return np.log(rarity)
 
-    @functools.cached_property
+    @cached_property
     def _terms(self) -> Floats:
         """As `kernels.rarity` takes them."""
         mixture, k = self.mixture, self.mixture.n_components
@@ -73,7 +73,7 @@ class Marginals:
         terms[-2, 0, :k], terms[-2, 0, k:] = mixture.log_weights, -np.inf
         return terms
 
-    @functools.cached_property
+    @cached_property
     def _complete(self) -> tuple[float, Floats]:
         """The highest peak, and the log rarity of complete rows at each of the depths below it."""
         top, n = float(self._terms[-1, 0, : self.mixture.n_components].max()), len(_DEPTHS)

@@ -1,6 +1,5 @@
 """A trained detector's parts, and what they say about rows."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmm.arrays import Flags, Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.data.schema import Schema
 from gmm.detection import explanation, generation
 from gmm.detection.baseline.terms import Baseline
@@ -146,12 +146,12 @@ class Scorer:
         """Each feature's learned cycle and its band, for an `entity` or else for a new one."""
         return generation.cycles(self.baseline, self.views, entity)
 
-    @functools.cached_property
+    @cached_property
     def _row_shape(self) -> tuple[int] | None:
         """That of rows which need no reading."""
         return None if self.schema.na_values else (len(self.schema.features),)
 
-    @functools.cached_property
+    @cached_property
     def _p_empty(self) -> float:
         n_rows = self.calibration.n_units * self.calibration.rows_per_unit
         return min(self.report.empty_share + _UNSEEN_ROWS / (n_rows + 1), 1)

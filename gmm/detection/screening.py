@@ -32,7 +32,7 @@ _APART = 10  # how much further out than an admitted population a row must lie t
 _CORE = ensembles.Recipe(
     n_members=1, n_components=4, n_rows=4096, most_full_columns=64, blur=0.03, heavy_only=False
 )
-_WIDENING = 0.05
+_WIDENING = 0.05  # of the whole covariance, added to each of the core's components
 _CLIPS = 10, 1e4  # robust deviations at which values are clipped: to rank rows, and to fit them
 
 
@@ -61,7 +61,7 @@ class Remoteness:
 
     @classmethod
     def of(cls, rows: Rows, bound: float, rng: np.random.Generator) -> Self:
-        """The core is fitted without the share `bound` that a coarse view likes least."""
+        """The core is fitted without the share `bound` that a coarse view finds least usual."""
         numeric = np.delete(np.arange(rows.values.shape[1]), list(rows.schema.n_levels))
         folds = rng.integers(FOLDS, size=len(rows))  # a new stretch of time is no anomaly
         weights, trim = rows.frequencies, _SLACK * bound

@@ -1,6 +1,5 @@
 """Each feature's distribution in brief, kept for drift tests and plots in place of the rows."""
 
-import functools
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from gmm.arrays import Array, Flags, Floats
+from gmm.data.caching import cached_property
 from gmm.detection.calibration import Size
 from gmm.errors import OptionError
 
@@ -58,7 +58,7 @@ class Summary:
     def constant(self) -> bool:
         return self.atoms[0] == 1
 
-    @functools.cached_property
+    @cached_property
     def edges(self) -> list[float]:
         """Of a histogram between the outermost values."""
         low, high = self.values[0], self.values[-1]

@@ -5,7 +5,6 @@ components, and by the limits at which values pile up. The *coarse* view asks wh
 of them is, so that a group of anomalies in training does not become normal.
 """
 
-import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ import numpy as np
 
 from gmm import threads
 from gmm.arrays import Flags, Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.data.schema import Schema
 from gmm.detection.calibration import Curve
 from gmm.detection.ensembles import Ensemble
@@ -54,7 +54,7 @@ class Views:
     limits: Floats = field(default_factory=lambda: np.empty((2, 0)))  # see `find_limits`
     curves: Sequence[Curve] = ()  # each view's p-values
 
-    @functools.cached_property
+    @cached_property
     def n_views(self) -> int:
         return len(WEIGHTS) if self.ensembles else 1
 
@@ -132,19 +132,19 @@ class Views:
         table[:, 1] = np.log(np.maximum(p - slack, p / 2) / WEIGHTS[: len(sizes)].repeat(sizes))
         return table, np.cumsum([0, *sizes], dtype=np.int64)
 
-    @functools.cached_property
+    @cached_property
     def _directed(self) -> bool:
         return bool(self.sides.any())
 
-    @functools.cached_property
+    @cached_property
     def _marginals(self) -> Marginals:
         return Marginals(self.mixture)
 
-    @functools.cached_property
+    @cached_property
     def _block_size(self) -> int:
         return (self.ensembles[0].members[0] if self.ensembles else self.mixture).block_size
 
-    @functools.cached_property
+    @cached_property
     def _packed(self) -> PackedViews:
         limits = [
             (j, side, limit + side * 1e-6 * abs(limit))  # float32 is forgiven

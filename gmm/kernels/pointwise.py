@@ -9,6 +9,8 @@ from gmm.kernels.jit import entry, floats, inner, integers
 from gmm.kernels.layout import LIMIT, TILE, scratch
 from gmm.kernels.simd import NARROW, absolute, fma, if_positive, load, log, sqrt, store
 
+FLATTENING = 150  # the fall in log p from which it slows, so that p never underflows
+
 
 @inner
 def log_p_values(surprises: Floats, curve: Floats, out: Floats) -> None:
@@ -29,7 +31,7 @@ def log_p_values(surprises: Floats, curve: Floats, out: Floats) -> None:
         surprise, low = surprises[row], np.int64(knots[row])
         if surprise >= curve[last, 0]:
             fall = 2 * math.log1p((surprise - curve[last, 0]) / scale / 2)
-            out[row] = curve[last, 1] - 150 * math.log1p(fall / 150)
+            out[row] = curve[last, 1] - FLATTENING * math.log1p(fall / FLATTENING)
         elif surprise <= curve[0, 0]:
             out[row] = curve[0, 1]
         else:

@@ -1,6 +1,5 @@
 """The baseline as a value: transforms, then terms that look a level or a scale up by context."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -10,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from gmm.arrays import Flags, Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.data.schema import Schema
 from gmm.data.times import zone_named
 from gmm.detection.baseline.transforms import Transforms
@@ -74,17 +74,17 @@ class Baseline:
             ):
                 raise OptionError("a baseline's term does not fit the model's columns")
 
-    @functools.cached_property
+    @cached_property
     def width(self) -> int:
         """The number of features."""
         return len(self.transforms.schema.features)
 
-    @functools.cached_property
+    @cached_property
     def time(self) -> int | None:
         """The time's column."""
         return self.width if self.schema.times else None
 
-    @functools.cached_property
+    @cached_property
     def entity(self) -> int | None:
         """The entity's column."""
         return None if self.entity_rows is None else len(self.schema.features) - 1
@@ -133,15 +133,15 @@ class Baseline:
         kernels.standardize(given, clock, *self._packed, values, log_jacobian, inverse)
         return values, log_jacobian
 
-    @functools.cached_property
+    @cached_property
     def _is_plain(self) -> bool:
         return not self.terms and self.width == len(self.schema.features)
 
-    @functools.cached_property
+    @cached_property
     def _zone(self) -> tzinfo:
         return zone_named(*self.schema.times.values())
 
-    @functools.cached_property
+    @cached_property
     def _packed(self) -> tuple[Integers, Integers, Floats]:
         """The terms as `kernels.standardize` takes them. Equal sets of keys share their index."""
         table, lines, numbers = [], [np.empty(0, np.int64)], [np.empty(0)]

@@ -4,7 +4,6 @@ Far from the origin this is a logarithm; near it, a straight line that takes zer
 values in its stride.
 """
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -13,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from gmm.arrays import Array, Floats, Integers
+from gmm.data.caching import cached_property
 from gmm.data.rows import Rows
 from gmm.data.schema import Schema
 from gmm.detection.options import DetectorOptions
@@ -25,11 +25,14 @@ from gmm.model.structures import STRUCTURES
 from gmm.options import Start
 
 _QUANTILES = 512  # that stand in for a column
+_FEWEST_CELLS, _FEWEST_VALUES = 20, 8  # with fewer, or fewer distinct ones, no shape shows
 _STRONG_SKEW = 1.5  # that of a lognormal whose σ is 0.45
 _WILD = 20  # robust standard deviations; a few values past that are no evidence of skew
+_TRIM = 200  # one quantile in so many at each end is no evidence either
+_POINT_MASS, _MANY_VALUES = 0.1, 50  # such a share on one of so many gets a component in any case
 _CLEAR_GAIN = 0.02  # nats a row
 _STARTS, _EM_STEPS = np.array([0.01, 0.5, 0.99]), 10  # quantiles, from which EM finds clusters
-_SCALES = 10.0 ** np.arange(-5, 0.1, 0.25)  # as shares of the column's spread
+_SCALES = 10.0 ** np.arange(-5, 0.1, 0.25)  # the candidates, as shares of the column's spread
 
 
 @dataclass(frozen=True)
@@ -79,17 +82,17 @@ class Transforms:
             np.where(stretched, np.minimum(scales * np.sqrt(spreads), 1e150) ** 2, variances),
         )
 
-    @functools.cached_property
+    @cached_property
     def _columns(self) -> Integers:
         return np.array([self.schema.features.index(name) for name in self.by_feature], np.int64)
 
-    @functools.cached_property
+    @cached_property
     def _parameters(self) -> Floats:
         return np.array(
             [(each.origin, each.scale) for each in self.by_feature.values()], np.float64
         )
 
-    @functools.cached_property
+    @cached_property
     def _by_column(self) -> Floats:
         table = np.zeros((2, len(self.schema.features)))
         table[:, self._columns] = self._parameters.T
@@ -124,39 +127,25 @@ def _fitted(cells: Floats, weights: Floats, forced: bool, ratios: bool) -> Trans
     Entities differ by `ratios`, which become differences of level only if the origin is zero.
     """
     values, index = np.unique(cells, return_inverse=True)
-    if len(values) < (2 if forced else 8):
+    if len(values) < (2 if forced else _FEWEST_VALUES):
         return None
-    counts = np.bincount(index, weights)
-    low, high = values[0], values[-1]
-    if counts.max() > 0.1 * counts.sum() and len(values) > 50:
-        counts[counts.argmax()] = np.median(counts)  # a point mass gets a component in any case
-    # Quantiles of the column with each tie spread up to its neighbours.
-    size = min(_QUANTILES, max(len(cells), len(values)))
-    edges = np.concatenate([[1.5 * low - values[1] / 2], (values[1:] + values[:-1]) / 2, [high]])
-    steps = np.concatenate([[0], counts.cumsum()]) / counts.sum()
-    levels = (np.arange(size) + 0.5) / size
-    x = (
-        np.interp(levels, steps, edges)
-        if len(values) < size
-        else values[steps.searchsorted(levels) - 1]
-    )
-    trim = 0 if forced else max(1, size // 200)
-    bulk = x[trim : size - trim]
+    x = _quantiles(values, np.bincount(index, weights), min(_QUANTILES, len(cells)))
+    trim = 0 if forced else max(1, len(x) // _TRIM)
+    bulk = x[trim : len(x) - trim]
     spread = bulk.std()
     if not spread > 1e-100 + 1e-14 * abs(bulk).max():
         return None
     skew = (((bulk - bulk.mean()) / spread) ** 3).mean()
-    if not forced and (abs(skew) < _STRONG_SKEW or len(cells) < 20):
+    if not forced and (abs(skew) < _STRONG_SKEW or len(cells) < _FEWEST_CELLS):
         return None
 
     # The origin is stored, so it lies beside the outermost values and is none of them.
     outermost = np.sort(cells)[:LEAST_ROWS] if skew > 0 else np.sort(cells)[-LEAST_ROWS:]
     edge = outermost.mean() - np.sign(skew) * np.ptp(outermost)
     end = x[0] if skew > 0 else x[-1]
-    origins = np.array(
-        [edge if abs(edge - end) < spread else end, x[size // 4 : -size // 4].mean()]
-    )
-    if ratios and low >= 0:
+    middle = x[len(x) // 4 : -len(x) // 4].mean()
+    origins = np.array([edge if abs(edge - end) < spread else end, middle])
+    if ratios and values[0] >= 0:
         origins = np.zeros(1)
     scales = _SCALES * spread
     scales = scales[scales >= min(np.quantile(np.diff(values), 0.25), spread) * 0.999]
@@ -165,6 +154,17 @@ def _fitted(cells: Floats, weights: Floats, forced: bool, ratios: bool) -> Trans
     i, j = np.unravel_index((slopes - np.log(y.std(axis=2))).argmax(), slopes.shape)
     gain = slopes[i, j] + _mixture_fit(y[i, j]) - _mixture_fit(bulk)
     return Transform(float(origins[i]), float(scales[j])) if forced or gain > _CLEAR_GAIN else None
+
+
+def _quantiles(values: Floats, counts: Array, size: int) -> Floats:
+    """Evenly spaced ones. Where the distinct `values` are few, each is spread to its neighbours."""
+    if counts.max() > _POINT_MASS * counts.sum() and len(values) > _MANY_VALUES:
+        counts[counts.argmax()] = np.median(counts)
+    steps, levels = np.append(0, counts.cumsum()) / counts.sum(), (np.arange(size) + 0.5) / size
+    if len(values) >= size:
+        return np.asarray(values[steps.searchsorted(levels) - 1])
+    edges = [1.5 * values[0] - values[1] / 2], (values[1:] + values[:-1]) / 2, values[-1:]
+    return np.asarray(np.interp(levels, steps, np.concatenate(edges)))
 
 
 def _mixture_fit(x: Floats) -> float:

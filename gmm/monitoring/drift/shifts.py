@@ -19,7 +19,7 @@ from gmm.model.statistics import Statistics
 
 _CUTOFFS = np.array([0.002, 0.01, 0.05, 0.25])  # p-values, at which the tail is counted
 _TAIL_SLACK = 1.2  # the calibration comes from other fits than the mixture that scores
-_TIE_SLACK = 5
+_TIE_SLACK = 5  # the factor on a p-value that many rows share; see `ranks`
 _CORRELATION_SLACK = 0.1  # components are never quite Gaussian,
 _KURTOSIS = 2  # and their correlations vary more than a Gaussian's
 
@@ -30,9 +30,7 @@ class Samples:
 
     training: float
     batch: float
-    left_out: float = (
-        0.0  # the share of training rows that was set aside, and may have lain anywhere
-    )
+    left_out: float = 0.0  # the share of training rows set aside, which may have lain anywhere
 
     def surplus(self, expected: ArrayLike, found: ArrayLike) -> Floats:
         """The chance of so much larger a share in the batch: a G-test with Yates' correction."""

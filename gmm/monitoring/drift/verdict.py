@@ -20,8 +20,10 @@ from gmm.monitoring.drift.shifts import Samples
 _UNHEARD_OF, _TAIL, _BULK, _FEATURES, _SHARES, _CORRELATIONS = 0.5, 0.1, 0.1, 0.2, 0.05, 0.05
 _BASELINE_SLACK = 0.1  # standard deviations by which an estimated baseline may be off
 _MOSTLY = 0.9  # of a feature's cells
-_GROUP_LEVEL = 0.05
+_GROUP_LEVEL = 0.05  # the p-value up to which a group is listed
 _LISTED_PAIRS = 20
+_UNITS_A_COMPONENT = 10  # with fewer, components differ from fold to fold, and p-values say little
+_MANY_VALUES = 16  # of a column, for its correlations to be tested
 
 
 def drift(detector: Scorer, X: Any, level: float) -> Drift:
@@ -44,9 +46,9 @@ def drift(detector: Scorer, X: Any, level: float) -> Drift:
         left_out = n_rejected / (max(report.n_rows, n_rows) + n_rejected)
         return Samples(max(n_rows / rows_per_unit, 1), max(len(batch) / rows_per_unit, 1), left_out)
 
-    # Components on a handful of units differ from fold to fold, and the p-values say little.
     k, ranked = detector.mixture.n_components, samples(calibration.rows_per_unit)
-    ranked = replace(ranked, training=ranked.training / (k if ranked.training < 10 * k else 1))
+    if ranked.training < _UNITS_A_COMPONENT * k:
+        ranked = replace(ranked, training=ranked.training / k)
     ranks = shifts.ranks(p_values, not _varied(detector).any(), ranked)
     beyond, tail = shifts.in_tail(ranks, len(batch), ranked)
     bulk = _adjusted(shifts.in_bulk(p_values), _BULK)
@@ -155,7 +157,7 @@ def _correlations(detector: Scorer, batch: Floats, samples: Samples) -> list[Cor
 def _varied(detector: Scorer) -> Flags:
     """The numeric columns that take many values."""
     summaries = [detector.residuals[j] for j in detector.mixture.numeric]
-    return np.array([len(summary.values) > 16 for summary in summaries], bool)
+    return np.array([len(summary.values) > _MANY_VALUES for summary in summaries], bool)
 
 
 def _ridge(detector: Scorer) -> Floats:

@@ -1,10 +1,10 @@
 """Fit and calibrate on new rows together with the memory of the old ones."""
 
-import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gmm.data.caching import cached_property
 from gmm.data.columns import Columns
 from gmm.data.rows import Rows
 from gmm.data.units import FOLDS
@@ -36,9 +36,7 @@ class Learner:
         statistics = data.statistics(start)
         total = float(self.memory.statistics.counts.sum() + rows.size[1])
         share = rows.size[1] / total
-        few = (
-            self.old.calibration.n_units < SAMPLE_ROWS / 2
-        )  # or else calibration saw only a sample
+        few = self.old.n_units < SAMPLE_ROWS / 2  # or else calibration saw only a sample
         regularizer = Regularizer(
             self._columns(statistics),
             options.regularization,
@@ -85,7 +83,7 @@ class Learner:
     def columns(self, rows: Rows) -> Columns:
         return self._columns(Adjusted(rows, self.memory.added_to).statistics(self.old.mixture))
 
-    @functools.cached_property
+    @cached_property
     def memory(self) -> Memory:
         report = self.old.report
         return Memory.of(
