@@ -14,12 +14,12 @@ from sqlalchemy import RowMapping
 
 from app.errors import ConflictError, NotFoundError, ServiceError, UnavailableError
 from app.jobs.runner import Runner
-from app.jobs.task import Task, upload_key
 from app.settings import Settings
-from app.store.files import INCOMING
+from app.store.catalogue import check_distinct
+from app.store.files import INCOMING, upload_key
 from app.store.names import Ref, check_name
 from app.store.queue import ACTIVE, Queue
-from app.usecases.job_requests import JobRequest
+from app.usecases.job_requests import JobRequest, Task
 from app.usecases.resources import Job, JobStatus, Page, cursor, page
 from app.usecases.versions import Versions
 
@@ -56,7 +56,8 @@ class JobManager:
     def submit(self, request: JobRequest, body: Path, idempotency_key: str | None = None) -> Job:
         """Queue a job, which takes over the file `body`. A repeated key returns the first job."""
         model = self._store.catalogue.model(request.name)
-        self._store.catalogue.check_distinct(request.name)
+        with self._store.database.read() as connection:
+            check_distinct(connection, request.name)
         request.check(body, self._settings)
         if request.kind == "update":
             model.resolve(Ref.parse(request.ref).target)

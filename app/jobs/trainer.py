@@ -15,12 +15,13 @@ import sqlalchemy as sa
 import gmm
 from app import kernels, tables
 from app.errors import ConflictError, InvalidError, ServiceError, UnavailableError
-from app.jobs.task import Task, upload_key
 from app.settings import Settings
 from app.store import queue
+from app.store.files import upload_key
 from app.store.store import Store
 from app.telemetry import logs
 from app.usecases import training
+from app.usecases.job_requests import Task
 from app.usecases.resources import Failure, Outcome, Progress
 from app.usecases.rollout import publishing
 

@@ -75,11 +75,6 @@ class Catalogue:
         with self._database.read() as connection:
             return set(connection.scalars(sa.select(models.c.name)))
 
-    def check_distinct(self, name: str) -> None:
-        """Refuse a new name whose folder would be another's on a disk that ignores case."""
-        with self._database.read() as connection:
-            check_distinct(connection, name)
-
     def unpublished(self) -> list[Unpublished]:
         with self._database.read() as connection:
             return [Unpublished(*row) for row in connection.execute(unpublished.select())]
@@ -127,6 +122,7 @@ class Catalogue:
 
 
 def check_distinct(connection: sa.Connection, name: str) -> None:
+    """Refuse a new name whose folder would be another's on a disk that ignores case."""
     alike = sa.select(models.c.name).where(sa.func.lower(models.c.name) == name.lower())
     if (used := connection.scalars(alike).all()) and name not in used:
         raise ConflictError(

@@ -39,6 +39,10 @@ class Files(Protocol):
         """Store a `temporary` file under `key`. Unlike `write`, this need not be durable."""
 
 
+def upload_key(job_id: str) -> str:
+    return f"{INCOMING}/{job_id}"
+
+
 @contextmanager
 def disk_errors() -> Iterator[None]:
     try:

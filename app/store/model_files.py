@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 import gmm
 from app.errors import ConflictError, DamagedModelError
-from app.store.documents import ModelDocument, Origin
+from app.store.documents import ModelDocument, Origin, StoredSummary
 from app.store.files import Files
 from app.store.model import Change, Model
 from app.store.names import NAME, NUMBER
@@ -40,7 +40,7 @@ class ModelFiles:
     def write(self, name: str, version: int, data: bytes) -> int:
         """Write a version's file, and return its checksum."""
         self._files.write(_key(name, version), data)
-        return checksum(data)
+        return zlib.crc32(data)
 
     def read(self, name: str, version: int, expected: int | None) -> bytes:
         """A version's file, which must have the `expected` checksum if one is known."""
@@ -48,9 +48,17 @@ class ModelFiles:
             data = self._files.read(_key(name, version))
         except KeyError:
             raise _damaged(name, version, "it is missing") from None
-        if expected not in (None, checksum(data)):
+        if expected not in (None, zlib.crc32(data)):
             raise _damaged(name, version, "it has changed since it was written")
         return data
+
+    def load(self, model: Model, version: int) -> tuple[gmm.Detector, Origin]:
+        return _unpack(model.name, version, self.read(model.name, version, model.versions[version]))
+
+    def entry(self, name: str, version: int, expected: int | None) -> tuple[int, StoredSummary]:
+        """What the catalogue keeps of a version's file: its checksum and its summary."""
+        data = self.read(name, version, expected)
+        return zlib.crc32(data), StoredSummary.of(*_unpack(name, version, data))
 
     def remove(self, name: str, version: int) -> None:
         self._files.remove(_key(name, version))
@@ -66,11 +74,7 @@ class ModelFiles:
             return None
 
 
-def checksum(data: bytes) -> int:
-    return zlib.crc32(data)
-
-
-def unpack(name: str, version: int, data: bytes) -> tuple[gmm.Detector, Origin]:
+def _unpack(name: str, version: int, data: bytes) -> tuple[gmm.Detector, Origin]:
     try:
         document = ModelDocument.from_bytes(data)
         return gmm.Detector.from_dict(document.detector), document.origin

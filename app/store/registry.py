@@ -36,7 +36,7 @@ class Registry:
     def __init__(self, store: Store, capacity: int) -> None:
         self.nbytes = 0
         self._reachable = False  # whether the last `sync` got through
-        self._store = store
+        self._catalogue, self._files = store.catalogue, store.model_files
         self._capacity = capacity
         self._revision = 0
         self._models: dict[str, Model] = {}
@@ -74,7 +74,7 @@ class Registry:
     def sync(self) -> None:
         """Catch up with the catalogue."""
         try:
-            changed = self._store.catalogue.changed_since(self._revision)
+            changed = self._catalogue.changed_since(self._revision)
         except UnavailableError:
             self._reachable = False
             raise
@@ -95,7 +95,7 @@ class Registry:
         model = self.model(name)
         key = name, model.resolve(target)
         with self._loading[hash(key) % len(self._loading)]:
-            loaded = self._cache.get(key) or LoadedModel(*key, *self._store.read(model, key[1]))
+            loaded = self._cache.get(key) or LoadedModel(*key, *self._files.load(model, key[1]))
             loaded.used_at = monotonic()
             with self._lock:
                 if self._models[name] is model:  # or else `ref` may mean another version by now

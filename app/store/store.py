@@ -16,7 +16,7 @@ from app.store.database import Database, SQLite
 from app.store.documents import ModelDocument, Origin, StoredSummary
 from app.store.files import Files, Folder
 from app.store.model import Model
-from app.store.model_files import Manifest, ModelFiles, unpack
+from app.store.model_files import Manifest, ModelFiles
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +34,6 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
-
-    def read(self, model: Model, version: int) -> tuple[gmm.Detector, Origin]:
-        data = self.model_files.read(model.name, version, model.versions[version])
-        return unpack(model.name, version, data)
 
     @contextmanager
     def publish(

@@ -6,11 +6,10 @@ from pydantic import BaseModel
 
 from app.errors import ConflictError, DamagedModelError, InvalidError
 from app.settings import Settings
-from app.store.documents import StoredSummary
 from app.store.files import Files
-from app.store.model_files import Manifest, ModelFiles, unpack
+from app.store.model_files import Manifest, ModelFiles
 from app.store.store import Store, open_files
-from app.usecases.recovery import enter_manifest, recover
+from app.usecases.recovery import Entries, enter_manifest, recover
 
 _INDEX = "_backup.json"
 
@@ -69,7 +68,10 @@ def restore(settings: Settings, source: str, skip_damaged: bool = False) -> int:
             if not manifest or store.catalogue.model(name).versions:
                 continue
             manifest.model.name = name  # its folder may have been renamed
-            intact = {x for x in manifest.model.versions if _is_intact(backup, manifest, x)}
+            intact = {}
+            for version, checksum in manifest.model.versions.items():
+                with suppress(DamagedModelError):
+                    intact[version] = backup.entry(name, version, checksum)
             lost = [f"{name}@{x}" for x in manifest.model.versions if x not in intact]
             damaged += lost
             if skip_damaged or set(lost) <= set(index.damaged):
@@ -107,37 +109,27 @@ def _back_up_model(store: Store, name: str, backup: ModelFiles) -> tuple[int, li
     return len(checksums) - len(missed), sorted(missed)
 
 
-def _is_intact(backup: ModelFiles, manifest: Manifest, version: int) -> bool:
-    model = manifest.model
-    try:
-        unpack(model.name, version, backup.read(model.name, version, model.versions[version]))
-    except DamagedModelError:
-        return False
-    return True
-
-
-def _restore_model(store: Store, backup: ModelFiles, manifest: Manifest, versions: set[int]) -> int:
+def _restore_model(store: Store, backup: ModelFiles, manifest: Manifest, entries: Entries) -> int:
     """The files are written first, and one transaction then publishes them all."""
-    saved, entries = manifest.model, {}
+    saved = manifest.model
     store.model_files.check_distinct(saved.name)
     with store.edit(saved.name) as edit:
         if edit.model.versions:  # someone has trained it meanwhile
             return 0
         saved.last_version = max(saved.last_version, edit.model.last_version)
         edit.model.last_version = saved.last_version
-        since = edit.reserve(versions)
-    for version in sorted(versions):
+        since = edit.reserve(entries)
+    for version in sorted(entries):
         data = backup.read(saved.name, version, saved.versions[version])
-        checksum = store.model_files.write(saved.name, version, data)
-        entries[version] = checksum, StoredSummary.of(*unpack(saved.name, version, data))
+        store.model_files.write(saved.name, version, data)
     store.model_files.write_manifest(manifest)
     with store.edit(saved.name) as edit:
         if free := not edit.model.versions:
-            edit.confirm(versions, since)
+            edit.confirm(entries, since)
             enter_manifest(edit, manifest, entries)
     if not free:
         raise ConflictError(f"{saved.name} was created while it was being restored")
-    return len(versions)
+    return len(entries)
 
 
 def _read_index(files: Files) -> Index | None:

@@ -86,6 +86,14 @@ class JobRequest(BaseModel):
             UpdateOptions.parse(options)
 
 
+class Task(BaseModel):
+    """A job as the queue stores it."""
+
+    request: JobRequest = Field(alias="order")  # its key in stored jobs
+    size: int  # of the upload, in bytes
+    interventions: int  # the model's count of them when the job was submitted
+
+
 def check_work(options: DetectorOptions, settings: Settings, n_features: int = 1) -> None:
     """Refuse a fit that is past the limits on a model's size or on iterations."""
     candidates = _candidates(options)

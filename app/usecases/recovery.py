@@ -7,7 +7,7 @@ from app.errors import DamagedModelError
 from app.store.catalogue import Edit
 from app.store.documents import StoredSummary
 from app.store.model import Model
-from app.store.model_files import Manifest, checksum, unpack
+from app.store.model_files import Manifest
 from app.store.names import LIVE
 from app.store.store import Store
 
@@ -44,8 +44,7 @@ def _recover_model(store: Store, name: str) -> None:
     entries = {}
     for version in sorted(store.model_files.versions(name)):
         try:
-            data = store.model_files.read(name, version, checksums.get(version))
-            entries[version] = checksum(data), StoredSummary.of(*unpack(name, version, data))
+            entries[version] = store.model_files.entry(name, version, checksums.get(version))
         except DamagedModelError as error:
             logger.error(str(error))
     if not (entries or manifest):

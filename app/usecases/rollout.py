@@ -31,7 +31,7 @@ class LiveVersion(NamedTuple):
         served = [model.aliases[LIVE], *reversed(model.trail)] if LIVE in model.aliases else []
         for version in dict.fromkeys(served):
             try:
-                return cls(store.read(model, version)[0], warnings)
+                return cls(store.model_files.load(model, version)[0], warnings)
             except DamagedModelError:  # training anew is a remedy for that, so it must go on
                 warnings.append(f"not compared with {model.name}@{version}, whose file is damaged")
         return cls(None, warnings)

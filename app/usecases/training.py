@@ -94,7 +94,7 @@ def update(
     options = UpdateOptions.parse(upload.options)
     model = store.catalogue.model(request.name)
     version = model.resolve(Ref.parse(request.ref).target)
-    base, base_origin = store.read(model, version)
+    base, base_origin = store.model_files.load(model, version)
     schema = upload.widened(base.schema, base.features)  # with the batch's new levels
     rows = _without_known_anomalies(upload, schema, base.options.label_column)
     detector = base.update(

@@ -1,27 +1,20 @@
 """The files that pages load."""
 
 from fastapi import APIRouter
+from starlette.requests import Request
 from starlette.responses import Response
 
 from app.web.pages.render import HEADERS, templates
 
 router = APIRouter()
 
-
-@router.get("/style.css")
-def stylesheet() -> Response:
-    return _asset("style.css", "text/css")
+_TYPES = {"style.css": "text/css", "icon.svg": "image/svg+xml", "progress.js": "text/javascript"}
 
 
-@router.get("/icon.svg")
-def icon() -> Response:
-    return _asset("icon.svg", "image/svg+xml")
+def asset(request: Request) -> Response:
+    name = request.scope["route_path"].removeprefix("/")
+    return Response(templates.get_template(name).render(), headers=HEADERS, media_type=_TYPES[name])
 
 
-@router.get("/progress.js")
-def script() -> Response:
-    return _asset("progress.js", "text/javascript")
-
-
-def _asset(name: str, media_type: str) -> Response:
-    return Response(templates.get_template(name).render(), headers=HEADERS, media_type=media_type)
+for name in _TYPES:
+    router.add_api_route(f"/{name}", asset)

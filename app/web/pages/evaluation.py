@@ -14,7 +14,6 @@ from app.usecases.options import EvaluateOptions
 from app.web.context import Context, Current
 from app.web.pages.forms import FormState, Storage, Submission, Submitted
 from app.web.pages.render import page, svg
-from app.web.pages.results import run_form
 from app.web.pages.storage import Part
 from gmm.monitoring.evaluation import RATES
 
@@ -35,8 +34,8 @@ async def show_form(request: Request, ref: str, context: Current) -> Response:
 
 
 @router.post("/models/{ref}/evaluate")
-async def evaluate(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    return await run_form(request, context, ref, form, _evaluate, "evaluate.html", "/evaluations")
+async def evaluate(ref: str, form: Submitted, context: Current) -> Response:
+    return await form.run(context, ref, _evaluate, "evaluate.html", "/evaluations")
 
 
 @router.get("/evaluations/{id}")

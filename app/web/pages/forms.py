@@ -4,7 +4,7 @@ import io
 import mimetypes
 import re
 import uuid
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, BinaryIO
@@ -14,15 +14,19 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
+from starlette.responses import Response
 
 from app import tables
 from app.costs import spend
 from app.errors import InvalidError, ServiceError, TooLargeError, UnavailableError
 from app.store.files import disk_errors
+from app.store.registry import LoadedModel
 from app.usecases import inputs
 from app.usecases.inputs import Input
-from app.web.context import Current
-from app.web.pages.storage import PageFiles
+from app.web import problems
+from app.web.context import Context, Current
+from app.web.pages.render import page, redirect
+from app.web.pages.storage import PageFiles, Part
 from gmm import GMMError
 from gmm.options import StrictModel
 
@@ -48,6 +52,7 @@ class FormState(BaseModel):
 class Submission:
     """A form as it was sent."""
 
+    request: Request
     state: FormState
     roles: list[str]  # "option=column", from a preview's table
     storage: PageFiles
@@ -95,9 +100,28 @@ class Submission:
                 self.state.file_id = id
         return self.state
 
-    async def with_error(self, error: Exception) -> FormState:
+    async def show_again(self, template: str, error: Exception, **values: Any) -> Response:
         self.state.error = str(error)
-        return await run_in_threadpool(self.save)
+        status, state = problems.describe(error).status, await run_in_threadpool(self.save)
+        return page(self.request, template, status, form=state, **values)
+
+    async def run(
+        self, context: Context, ref: str, work: "Work", template: str, results_path: str
+    ) -> Response:
+        """Keep what `work` returns and redirect to it, or show `template` again with the error."""
+        model, id = await context.plane.model(ref), uuid.uuid4().hex
+        try:
+            results = await context.plane.run(
+                self.request, model.name, lambda: work(context, model, self)
+            )
+            for part, content in results.items():
+                await run_in_threadpool(self.storage.write, id, part, io.BytesIO(content))
+        except EXPECTED_ERRORS as error:
+            return await self.show_again(template, error, model=model)
+        return redirect(self.request, f"{results_path}/{id}")
+
+
+Work = Callable[[Context, LoadedModel, Submission], Mapping[Part, bytes]]
 
 
 def _storage(context: Current) -> PageFiles:
@@ -121,7 +145,8 @@ async def _receive(
         state.typed, file = typed, None
         if isinstance(chosen := form.get("file"), UploadFile) and chosen.filename:
             state.filename, state.file_id, file = chosen.filename, "", chosen.file
-        yield Submission(state, [text for name, text in texts if name == "role"], storage, file)
+        roles = [text for name, text in texts if name == "role"]
+        yield Submission(request, state, roles, storage, file)
     finally:
         await form.close()
 

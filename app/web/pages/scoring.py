@@ -19,7 +19,6 @@ from app.usecases.scoring import Columns
 from app.web.context import Context, Current
 from app.web.pages.forms import FormState, Storage, Submission, Submitted
 from app.web.pages.render import HEADERS, page
-from app.web.pages.results import run_form
 from app.web.pages.storage import Part
 
 router = APIRouter()
@@ -61,8 +60,8 @@ async def show_form(request: Request, ref: str, context: Current) -> Response:
 
 
 @router.post("/models/{ref}/score")
-async def score(request: Request, ref: str, form: Submitted, context: Current) -> Response:
-    return await run_form(request, context, ref, form, _score, "score.html", "/scores")
+async def score(ref: str, form: Submitted, context: Current) -> Response:
+    return await form.run(context, ref, _score, "score.html", "/scores")
 
 
 @router.get("/scores/{id}")

@@ -14,7 +14,6 @@ from app.jobs.manager import JobManager
 from app.usecases.inputs import to_text
 from app.usecases.job_requests import JobRequest, TrainOptions
 from app.usecases.resources import Job
-from app.web import problems
 from app.web.context import Current
 from app.web.pages.forms import EXPECTED_ERRORS, FormState, Submission, Submitted
 from app.web.pages.render import page, redirect
@@ -35,8 +34,7 @@ async def train(request: Request, form: Submitted, context: Current) -> Response
     try:
         job = await run_in_threadpool(_submit, form, jobs)
     except EXPECTED_ERRORS as error:
-        state = await form.with_error(error)
-        return page(request, "train.html", problems.describe(error).status, form=state)
+        return await form.show_again("train.html", error)
     job = await jobs.wait(job.id, _WAIT_SECONDS)
     if job.promoted:
         return redirect(request, f"/models/{job.name}")

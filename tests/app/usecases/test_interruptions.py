@@ -41,7 +41,7 @@ def state(folder):
         return {
             m.name: (m.aliases, m.trail, m.versions, store.manifest(m).history)
             for m in store.catalogue.page("", 1000)
-            if all(store.read(m, version) for version in m.versions)
+            if all(store.model_files.load(m, version) for version in m.versions)
         }
 
 
