@@ -36,6 +36,15 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_architecture_names_code_that_exists():
+    page = ROOT / "docs/architecture.md"
+    links = re.findall(r"\[`([\w.]+)`\]\((.+?\.py)\)", page.read_text())
+    assert len(links) > 20
+    for name, file in links:
+        defined = re.findall(r"(?:def |class |^)(\w+)", (page.parent / file).read_text(), re.M)
+        assert set(name.split(".")) <= set(defined), (name, file)
+
+
 def test_the_fleet_guide_gets_to_an_explained_alert(service):
     score = json.loads(run_examples("docs/fleet.md", service))
     assert (score["is_anomaly"], score["pooled"]) == ([False, True, False], [False, False, True])
