@@ -214,3 +214,11 @@ def test_spaces_between_numbers_separate_them_unless_they_may_mark_thousands():
     with pytest.raises(DataError, match="one number or several"):
         upload("a b\n50 471\n52 468\n").training()
     assert upload("amount\n50 471\n52 468\n").training().points.tolist() == [[50471], [52468]]
+
+
+def test_a_marker_is_a_missing_number_but_still_a_row_and_a_level():
+    schema = Schema(("x", "region"), {"region": ("DE", "NA", "US")})
+    batch = upload("x,region\n1,US\n\\N,DE\nNA,NA\n").rows(schema)
+    assert_array_equal(batch.points, [[1, 2], [np.nan, 0], [np.nan, 1]])
+    with pytest.raises(DataError, match="'NAB' is not a number"):
+        upload("x,region\nNAB,US\n").rows(schema)

@@ -185,3 +185,12 @@ def test_a_boolean_is_no_number_and_can_flag_just_its_row(server):
     assert outputs["is_anomaly"] == [False, True]
     assert [bool(text) for text in outputs["error"]] == [False, True]
     assert outputs["explanation"][0] == "[]"
+
+
+def test_a_long_json_tensor_named_data_is_answered_in_blocks(client, server):
+    points = np.random.default_rng(0).normal([3.5, 70], [1, 10], (12_000, 2))
+    outputs = [triton.InferRequestedOutput(name, binary_data=False) for name in OUTPUTS]
+    result = client.infer("geyser", [tensor("data", points, binary=False)], outputs=outputs)
+    expected = server.score("geyser", points)
+    for name in OUTPUTS:
+        assert result.as_numpy(name).tolist() == expected[name]

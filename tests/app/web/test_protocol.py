@@ -1,9 +1,10 @@
 import socket
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.support.server import wait_for
+from tests.support.server import UVICORN, wait_for
 
 
 def test_pipelined_responses_arrive_whole_and_in_order_before_the_close(server, geyser):
@@ -61,7 +62,8 @@ def test_a_wish_to_upgrade_is_ignored_however_the_bytes_arrive(server, geyser, r
 
 
 def test_every_way_to_stall_times_out(server, geyser, start_server):
-    strict = start_server(GMM_BODY_TIMEOUT=1, GMM_TRAINERS=0)
+    command = [*UVICORN, "--http", "app.web.protocol:Protocol", "--timeout-keep-alive", "4"]
+    strict = start_server(command=command, GMM_BODY_TIMEOUT=1, GMM_TRAINERS=0)
     strict.copy("geyser", server)
     post = b"POST /v1/models/geyser/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s"
     openings = [
@@ -70,8 +72,9 @@ def test_every_way_to_stall_times_out(server, geyser, start_server):
         post % (b"score", 20, b"{"),
         post % (b"sample", 13, b'{"n": 400000}'),
         b"GET /openapi.json HTTP/1.1\r\nHost: localhost\r\n\r\n" * 300,
+        b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",  # then idle, which may last longer
     ]
-    process = strict.processes()[0]
+    process, started = strict.processes()[0], time.monotonic()
     with ExitStack() as stack:
         ports = set()
         for opening in openings:
@@ -89,3 +92,4 @@ def test_every_way_to_stall_times_out(server, geyser, start_server):
         ports.add(trickle.getsockname()[1])
         wait_for(still_open)
         wait_for(lambda: not still_open(), timeout=20)
+    assert time.monotonic() - started > 3.9

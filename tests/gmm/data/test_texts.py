@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 from numpy.testing import assert_array_equal
 
@@ -16,6 +18,14 @@ def test_numbers_are_read_to_the_last_bit():
     texts = Texts.of(cells)
     assert_array_equal(Column("x", texts).numbers, [float(cell) for cell in cells])
     assert np.isfinite(texts.plain_numbers(".")).mean() > 0.9
+
+
+def test_numbers_near_the_middle_of_two_floats_round_correctly():
+    floats = np.random.default_rng(0).normal(size=1500) * 10.0 ** (np.arange(1500) % 23 - 5)
+    middles = [(Decimal(x) + Decimal(np.nextafter(x, np.inf))) / 2 for x in floats]
+    cells = [f"{x:.{15 + at % 12}e}" for at, x in enumerate(middles)]
+    cells += [str(9 * 10**power + k) for power in (17, 18) for k in (-1, 0, 1)]
+    assert_array_equal(Column("x", Texts.of(cells)).numbers, [float(cell) for cell in cells])
 
 
 def test_other_text_is_no_plain_number():
