@@ -30,7 +30,7 @@ def small(tmp_path_factory):
         yield server
 
 
-def with_gaps(n_rows, n_missing):
+def with_nulls(n_rows, n_missing):
     return orjson.dumps({"points": [[None] * n_missing + [0] * (WIDTH - n_missing)] * n_rows})
 
 
@@ -56,14 +56,14 @@ def test_batches_that_would_not_fit_together_take_turns(small):
 
 def test_missing_cells_cost_by_the_smaller_part(small):
     path = "/v1/models/wide/score?outputs=p_value"
-    assert small.http.post(path, content=with_gaps(200, WIDTH - 1)).status_code == 200
-    assert small.http.post(path + "&explain", content=with_gaps(1, WIDTH - 1)).status_code == 200
-    refused = small.http.post(path + "&explain=true&top=1", content=with_gaps(1000, 130))
+    assert small.http.post(path, content=with_nulls(200, WIDTH - 1)).status_code == 200
+    assert small.http.post(path + "&explain", content=with_nulls(1, WIDTH - 1)).status_code == 200
+    refused = small.http.post(path + "&explain=true&top=1", content=with_nulls(4500, 130))
     assert "GMM_MAX_BATCH_SECONDS" in problem(refused, 413)["detail"]
 
 
 def test_work_stops_when_its_callers_leave_and_meanwhile_others_pass(small):
-    worker, body = small.processes()[0], with_gaps(5000, 130)
+    worker, body = small.processes()[0], with_nulls(5000, 130)
 
     def cpu_seconds():
         return sum(worker.cpu_times()[:2])
