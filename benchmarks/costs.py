@@ -14,7 +14,7 @@ from app.store.registry import LoadedModel
 from app.telemetry.counters import Counters
 from app.telemetry.metrics import Metrics
 from app.usecases.analysis import Analyzer, DriftOptions, SampleOptions
-from app.usecases.scoring import Scorer
+from app.usecases.scoring import Scoring
 from benchmarks import load
 from benchmarks.load import print_header, print_row
 
@@ -41,7 +41,7 @@ def main():
     gmm.set_threads(1)
     gmm.warm_up()
     rng, settings = np.random.default_rng(), Settings()
-    scorer, analyzer = Scorer(settings, Metrics(Counters())), Analyzer(settings)
+    scoring, analyzer = Scoring(settings, Metrics(Counters())), Analyzer(settings)
     print_header("d, K", "Missing", "Work", "Declared / taken, ms", "Declared / taken, MB")
     for d, k, n in SHAPES:
         rows = 4 * rng.normal(size=(k, d))[rng.integers(k, size=n + 2000)]
@@ -50,10 +50,10 @@ def main():
         model = LoadedModel("bench", 1, detector, Origin())
         for share in (0, 0.1, 0.6):
             points = np.where(rng.random((n, d)) < share, np.nan, rows[2000:])
-            scorer.explain(model, points[:2])
+            scoring.explain(model, points[:2])
             works = {
-                "score": partial(scorer.scores, model, points),
-                "explain": partial(scorer.explain, model, points[: n // 50]),
+                "score": partial(scoring.scores, model, points),
+                "explain": partial(scoring.explain, model, points[: n // 50]),
                 "impute": partial(analyzer.impute, model, points),
                 "drift": partial(analyzer.drift, model, points, DriftOptions()),
             }

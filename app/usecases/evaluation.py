@@ -11,7 +11,7 @@ from app.errors import InvalidError
 from app.store.registry import LoadedModel, Registry
 from app.usecases.options import EvaluateOptions
 from app.usecases.resources import Skipped
-from app.usecases.scoring import Scorer
+from app.usecases.scoring import Scoring
 from gmm.monitoring.evaluation import RATES, OperatingPoint, evaluate
 
 
@@ -37,7 +37,7 @@ class EvaluationReport(VersionEvaluation):
 class Evaluator:
     """Labelled rows are no traffic, so the metrics do not count them."""
 
-    scorer: Scorer
+    scoring: Scoring
     registry: Registry
 
     def report(
@@ -55,7 +55,7 @@ class Evaluator:
             if batch.sample_weight is not None:
                 raise InvalidError("Evaluation counts each row once: leave out the weights.")
             labels = np.asarray(options.labels if batch.labels is None else batch.labels)
-            p_values = self.scorer.scores(version, batch.points)["p_value"]
+            p_values = self.scoring.scores(version, batch.points)["p_value"]
             named = {"model": version.name, "version": version.version}
             found.append(named | vars(evaluate(p_values, labels, rates)))
         other = found[1] if options.other else None

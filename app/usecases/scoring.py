@@ -25,7 +25,7 @@ _ALWAYS = ("id", "error")  # their own options ask for these, whatever `outputs`
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Scoring:
     settings: Settings
     metrics: Metrics
 

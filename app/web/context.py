@@ -10,7 +10,7 @@ from app.service import Service
 from app.settings import Settings
 from app.telemetry.metrics import Metrics
 from app.usecases.analysis import Analyzer
-from app.usecases.scoring import Scorer
+from app.usecases.scoring import Scoring
 from app.web.budget import UNCOUNTED_BYTES, Budget
 from app.web.plane import DataPlane
 
@@ -23,7 +23,7 @@ class Context:
         self.service = service
         self.metrics = metrics
         self.plane = DataPlane(settings, service.registry, budget)
-        self.scorer = Scorer(settings, metrics)
+        self.scoring = Scoring(settings, metrics)
         self.analyzer = Analyzer(settings)
         self.document_limits = replace(settings.limits, max_bytes=UNCOUNTED_BYTES)
 

@@ -49,7 +49,7 @@ async def infer(request: Request, name: Name) -> Reply:
         message, arrays = _read(body)
         options = _options(message, body.query)
         batch = tables.from_tensors(arrays, model.detector.schema, options.on_error)
-        return context.scorer.answer(model, batch, options, partial(_reply, message, model))
+        return context.scoring.answer(model, batch, options, partial(_reply, message, model))
 
     return await context.plane.answer(request, name, answer, inline=True)
 

@@ -62,7 +62,7 @@ def _evaluate(context: Context, model: LoadedModel, form: Submission) -> dict[Pa
     results = Results(
         filename=form.state.filename,
         own_rate=model.detector.false_alarm_rate,
-        report=Evaluator(context.scorer, context.service.registry).report(
+        report=Evaluator(context.scoring, context.service.registry).report(
             model, upload, _CURVE_RATES
         ),
     )

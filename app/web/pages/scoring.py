@@ -96,7 +96,7 @@ def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Part,
         # A stale model flags every row, which must not cost the user the whole answer.
         most = context.settings.max_explained_cells // len(model.detector.features)
         listed = rows[: min(most, _MOST_LISTED)]
-        explained = context.scorer.explain(model, batch.points[listed], asked.top or _TOP)
+        explained = context.scoring.explain(model, batch.points[listed], asked.top or _TOP)
         spend(_FLAGGED_ROW_BYTES * len(listed) + 16 * len(batch.points))
         flagged = [
             _flagged(row, batch, scores, ranked, context_columns, sent)
@@ -117,7 +117,7 @@ def _score(context: Context, model: LoadedModel, form: Submission) -> dict[Part,
 
     # The page needs every output, whatever a JSON file asks for beside its points.
     options = ScoreOptions(false_alarm_rate=asked.false_alarm_rate, on_error=asked.on_error)
-    return context.scorer.answer(model, batch, options, write)
+    return context.scoring.answer(model, batch, options, write)
 
 
 def _flagged(

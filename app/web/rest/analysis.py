@@ -101,7 +101,7 @@ async def compare(request: Request, ref: Ref, context: Current) -> Response:
 )
 async def evaluate(request: Request, ref: Ref, context: Current) -> EvaluationReport:
     """What each false-alarm rate would catch among labelled rows, in one version or two."""
-    evaluator = Evaluator(context.scorer, context.service.registry)
+    evaluator = Evaluator(context.scoring, context.service.registry)
     return await context.plane.answer(
         request, ref, lambda model, body: evaluator.report(model, body.upload())
     )

@@ -35,6 +35,6 @@ async def score(request: Request, ref: Ref) -> Reply:
         options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
         batch = upload.rows(model.detector.schema, options.on_error)
         write = partial(reply, media_type, model, batch.skipped, tables.write)
-        return context.scorer.answer(model, batch, options, write)
+        return context.scoring.answer(model, batch, options, write)
 
     return await context.plane.answer(request, ref, answer, inline=True)
