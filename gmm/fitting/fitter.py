@@ -144,7 +144,7 @@ class Fitter:
             rows = given_k if one_size else rows
             found, candidates = self._select(rows, sizes, kinds)
             search = self._search(rows, found.structure).final
-            states = [search.run_from(found, steps=0)]
+            states = [strategy.restart(search, search.run_from(found, steps=0))]
             # Where optima abound, the choice must not lose to a fit that was asked for that size.
             if n := options.n_init - (not search.thorough):
                 rivals = from_scratch(found.n_components, found.structure, n)[1]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmm import threads
-from gmm.arrays import Floats
+from gmm.arrays import Flags, Floats
 from gmm.data.caching import cached_property
 from gmm.data.rows import Rows
 from gmm.fitting.em import State, iterate
@@ -109,14 +109,14 @@ class Search:
 
     def single(self) -> State:
         """The fit of one component."""
-        return self.run(self.rows.statistics(self._independent))
+        return self.run(self._statistics_of(slice(None)))
 
     def start(self, method: StartMethod, k: int, steps: int = _STEPS, tries: int = 1) -> State:
         """The best of a few short runs from one kind of start; one alone may sit on a saddle."""
         states = []
         for _ in range(tries):
             labels = starts.partition(method, self.points, self.rows.frequencies, k, self.rng)
-            parts = [self.rows[labels == part].statistics(self._independent) for part in range(k)]
+            parts = [self._statistics_of(labels == part) for part in range(k)]
             states.append(self.run(Statistics.stack(parts), steps))
         return max(states, key=self.score)
 
@@ -173,9 +173,12 @@ class Search:
     def points(self) -> Floats:
         return self.regularizer.columns.embed(self.rows.values)
 
-    @cached_property
-    def _independent(self) -> Mixture:
-        return starts.independent(self.regularizer.columns, self.structure)
+    def _statistics_of(self, part: Flags | slice) -> Statistics:
+        """Of some rows as one component: about their own mean, lest rounding hide its shape."""
+        columns, points = self.regularizer.columns, self.points[part]
+        scores = points[:, : len(columns.numeric)].sum(axis=0) / max(len(points), 1)
+        about = replace(columns, means=columns.means + scores * np.sqrt(columns.variances))
+        return self.rows[part].statistics(starts.independent(about, self.structure))
 
     def _penalties(self, state: State) -> Floats:
         counts = state.statistics.counts

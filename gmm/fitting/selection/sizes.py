@@ -168,8 +168,6 @@ class SizeSearch:
                 self._improve(model, functools.partial(strategy.best, k=model.k), model)
             else:
                 break
-        for model in self._within_reach(self._finalists, 1) if self._thorough else ():
-            self._enter(model, strategy.restart, self._table[model].states)
 
     @property
     def _finalists(self) -> list[_Model]:

@@ -233,3 +233,11 @@ def test_a_purely_categorical_table():
 def test_errors_name_the_cause(rows, options, message):
     with pytest.raises(gmm.GMMError, match=message):
         gmm.fit(rows, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 3}, {"covariance_type": "tied"}])
+@pytest.mark.parametrize("d", [2, 9])
+def test_clusters_a_billion_deviations_apart(d, options):
+    rng = np.random.default_rng(d)
+    rows = rng.normal(size=(600, d)) + 1e9 * rng.normal(size=(3, d)).repeat(200, axis=0)
+    assert_allclose(gmm.fit(rows, **options).mixture.variances, np.ones((3, d)), rtol=0.35)
