@@ -125,35 +125,36 @@ class Fitter:
         rows = self.counted(self.sample[: sample_size(options)])
         if self.policy.careful:
             rows = degeneracies.thickened(rows, self.columns, self.rng)
-        one_size = isinstance(sizes, list) and len(sizes) == 1
-        # With a choice of K, a pile can have a component at no other's cost.
-        given_k = (
-            degeneracies.uncensored(rows, self.columns.numeric) if self.policy.careful else rows
-        )
+        candidates: list[Candidate] = []
         random_state = self.rng.bit_generator.state
-
-        def from_scratch(k: int, structure: Structure, n: int) -> tuple[Search, list[State]]:
-            self.rng.bit_generator.state = random_state  # the same, whatever was tried before
-            search = self._search(given_k, structure)
-            return search, [strategy.from_scratch(search, k) for _ in range(n)]
-
+        one_size = isinstance(sizes, list) and len(sizes) == 1
         if isinstance(sizes, list) and one_size and len(kinds) == 1:
-            candidates: list[Candidate] = []
-            search, states = from_scratch(sizes[0], kinds[0], options.n_init)
+            search, states = self._from_scratch(rows, sizes[0], kinds[0], options.n_init)
         else:
-            rows = given_k if one_size else rows
-            found, candidates = self._select(rows, sizes, kinds)
-            search = self._search(rows, found.structure).final
+            # With a choice of K, a pile can have a component at no other's cost.
+            compared = self._uncensored(rows) if one_size else rows
+            found, candidates = self._select(compared, sizes, kinds)
+            search = self._search(compared, found.structure).final
             states = [strategy.restart(search, search.run_from(found, steps=0))]
             # Where optima abound, the choice must not lose to a fit that was asked for that size.
-            if n := options.n_init - (not search.thorough):
-                rivals = from_scratch(found.n_components, found.structure, n)[1]
+            if n := options.n_init if search.thorough else options.n_init - 1:
+                self.rng.bit_generator.state = random_state
+                _, rivals = self._from_scratch(rows, found.n_components, found.structure, n)
                 states += [search.run_from(rival.mixture) for rival in rivals]
         best = max(states, key=search.score)
         if data.size[0] > 4 * len(rows):  # slow convergence is much cheaper on the sample
             best = search.resume(best, steps=100, tol=1e-6)
         # A Dirichlet process expects its weights to fall.
         return best.mixture.heaviest_first(), candidates
+
+    def _from_scratch(
+        self, rows: Rows, k: int, structure: Structure, n: int
+    ) -> tuple[Search, list[State]]:
+        search = self._search(self._uncensored(rows), structure)
+        return search, [strategy.from_scratch(search, k) for _ in range(n)]
+
+    def _uncensored(self, rows: Rows) -> Rows:
+        return degeneracies.uncensored(rows, self.columns.numeric) if self.policy.careful else rows
 
     def _select(
         self, rows: Rows, sizes: list[int] | int, kinds: list[Structure]

@@ -158,7 +158,7 @@ class Search:
         fewest = math.ceil(least * len(self.rows) / self.rows.size[1])
         objective, offers = self.objective(state.statistics), []
         for k in range(mixture.n_components):
-            own = np.flatnonzero(labels == k)[: splits.most_rows(len(scales))]
+            own = np.flatnonzero(labels == k)[: splits.MOST_ROWS]
             whole, rows = state.statistics[[k]], self.rows[own]
             sides = splits.cuts(points[own] * scales, rows.frequencies, fewest, self.rng)
             offers.append(splits.best(whole, rows, sides, objective, least, steps))

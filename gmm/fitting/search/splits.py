@@ -12,6 +12,7 @@ from gmm.kernels.cuts import divergences, threshold
 from gmm.model.covariance import eigh
 from gmm.model.statistics import Statistics
 
+MOST_ROWS = 2048  # of a component: enough to show a cluster that is a small part of it
 _AXES = 8  # principal axes that are tried, beside the columns themselves
 _ALIKE = 0.8  # the correlation from which two projections would give much the same cut
 _HEAVY_TAILS = 1.1  # times a Gaussian's kurtosis: there may be a core inside a halo
@@ -20,11 +21,6 @@ _HEAVY_TAILS = 1.1  # times a Gaussian's kurtosis: there may be a core inside a 
 class Split(NamedTuple):
     gain: float  # in log-likelihood, estimated on the component's own rows
     halves: Statistics
-
-
-def most_rows(width: int) -> int:
-    """Enough of a component's rows to show its shape."""
-    return min(max(32 * width, 512), 2048)
 
 
 def best(

@@ -17,7 +17,7 @@ _RESTARTS, _RETURNS = 12, 3  # on reweighted rows; the fewer if each leads back 
 _SHAPE = 0.25  # of the gamma weights; the Bayesian bootstrap's 1 seldom leaves an optimum's basin
 _OPTIMISM = 4  # how many times its first estimate a split may gain once its neighbours adapt
 _EVIDENT = 16  # where every merge costs so many times the best split's gain, one start is enough
-_AMPLE_ROWS = 10  # a parameter: no one row can then hold such a component to itself
+_AMPLE_ROWS = 10  # rows a parameter, from which evident clusters need no restarts
 _LEAST_GAIN = 2e-4  # nats a row, beside one nat in all, for which another round is made
 _COSTLY_GAIN = 0.05  # nats a parameter, if a round takes seconds: a tenth of what noise gains
 # A round that ends at a worse optimum shows that there are many, so it uses up less patience than
