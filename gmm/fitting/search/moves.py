@@ -26,6 +26,7 @@ from gmm.options import StartMethod
 _STEPS, _TOLERANCE = 20, 3e-4  # enough to compare two optima
 _SPLIT_STEPS, _MERGE_STEPS, _MOVE_TOLERANCE = 5, 2, 2e-3  # enough to choose the next move
 _NAMED_TRIES, _START_STEPS = 4, 5  # of a start that was asked for by name
+_TRIAL_STEPS = 2  # on the halves of a split alone, enough to rank it
 FEW_ROWS = 2000  # below this, optima abound and a nat matters
 _COSTLY_PASS = 2**28  # multiply-adds, from which each round of a search takes seconds
 
@@ -120,12 +121,13 @@ class Search:
             states.append(self.run(Statistics.stack(parts), steps))
         return max(states, key=self.score)
 
-    def resize(self, state: State, k: int) -> State:
+    def resize(self, state: State, k: int, trial_steps: int = _TRIAL_STEPS) -> State:
         """A rough fit of k components, by splits or merges; or afresh, if a start is named."""
         if self.method:
             return self.start(self.method, k, _START_STEPS, _NAMED_TRIES)
         while (size := state.mixture.n_components) < k:  # the least promising fifth stay whole
-            state = self.split(state, self.splits(state), min(k - size, max(1, size * 4 // 5)))
+            offers = self.splits(state, trial_steps)
+            state = self.split(state, offers, min(k - size, max(1, size * 4 // 5)))
         while (size := state.mixture.n_components) > k:
             merged = merges.apply(state.statistics, merges.disjoint(self.merges(state), size - k))
             state = self.run(merged, _MERGE_STEPS, _MOVE_TOLERANCE)
@@ -141,7 +143,7 @@ class Search:
         parts = [state.statistics[ranked[n:]], *(offers[k].halves for k in ranked[:n])]
         return self.run(Statistics.stack(parts), _SPLIT_STEPS, _MOVE_TOLERANCE)
 
-    def splits(self, state: State, steps: int = 0) -> list[Split]:
+    def splits(self, state: State, steps: int = _TRIAL_STEPS) -> list[Split]:
         """The best split that can be found for each component, refined by `steps` of EM."""
         mixture, columns, points = state.mixture, self.regularizer.columns, self.points
         _, responsibilities, n_missing = mixture.evaluate(self.rows.values)

@@ -84,7 +84,7 @@ def split_and_merge(search: Search, state: State, patience: float = 2) -> State:
     k, rounds, least_gain = state.mixture.n_components, 0, _least_gain(search, state)
     patience = min(patience, ONE_ROUND) if search.costly(k) else patience
     while k > 1 and patience > 0:
-        offers = search.splits(state, steps=2)
+        offers = search.splits(state)
         if not (promising := _promising(search, state, offers, _OPTIMISM)):
             break
         n = min(2 * promising, math.ceil(k / (2, 3, 6)[rounds % 3]))

@@ -129,7 +129,10 @@ class SizeSearch:
         """Go from one size to another, under the structure that leads and under the widest."""
 
         def move(search: Search, state: State) -> State:
-            state = search.refit(state, k) if self._careful else search.resize(state, k)
+            if self._careful:
+                state = search.refit(state, k)
+            else:
+                state = search.resize(state, k, trial_steps=0)
             if not (self._free and search.structure.shared and len(self._structures) == 1):
                 return state
             # Under a shared covariance, a split's gain shows only in the whole mixture.
