@@ -7,6 +7,7 @@ import numpy as np
 
 import gmm
 from gmm.arrays import Floats, Integers
+from gmm.detection.explanation import MOST_WILD
 from gmm.kernels.layout import TILE
 from gmm.kernels.simd import NARROW
 
@@ -25,57 +26,55 @@ class RowCost:
     def __init__(self, detector: gmm.Detector) -> None:
         mixture = detector.mixture
         d, k = mixture.n_columns, mixture.n_components
-        self._d = d
+        self._d, self._n_directed = d, int(np.count_nonzero(detector.views.sides))
         self._lanes = -(-k // NARROW) * NARROW  # as the kernels for missing cells count them
-        self._diagonal = mixture.structure.diagonal
+        self._diagonal, self._full_views = mixture.structure.diagonal, d <= _FULL_VIEWS_UP_TO
         self.cells = d + k
         self.score_bytes = 8 * (k + 6) + d
         self.scratch_bytes = 8 * (6 * d + 4 * k + 20)
         own = k * d * (4 if self._diagonal else d)
-        views = _VIEW_COMPONENTS * d * (8 + (d if d <= _FULL_VIEWS_UP_TO else 0))
-        self.complete_seconds = _COMPONENT * (k + 2 * _VIEW_COMPONENTS) + _MULTIPLY_ADD * (
-            own + views
-        )
-        self._worst_seconds = (
-            self.complete_seconds + self._of_missing(np.arange(d + 1)).max().item()
-        )
+        views = _VIEW_COMPONENTS * d * (8 + d * self._full_views)
+        dense = _COMPONENT * (k + 2 * _VIEW_COMPONENTS) + _MULTIPLY_ADD * (own + views)
+        # A cell on the harmless side of `direction` is scored as if it were missing.
+        self.complete_seconds = dense + float(self._of_hiding(0, self._n_directed))
+        self._worst_seconds = self.complete_seconds + float(self._of_hiding(0, d))
 
     def of_scoring(self, points: Floats) -> tuple[int, float]:
         """The bytes of scratch memory for missing cells, and the seconds."""
         if (worst := len(points) * self._worst_seconds) < _NEGLIGIBLE:
-            return 0, float(worst)
+            return 0, worst
         seconds, missing = len(points) * self.complete_seconds, np.isnan(points)
-        if not missing.any():
+        if not (self._n_directed or missing.any()):
             return 0, seconds
         n_missing = np.count_nonzero(missing, axis=1)
-        return self._missing_bytes(int(n_missing.sum())), seconds + float(
-            self._of_missing(n_missing).sum()
-        )
+        nbytes = self._missing_bytes(int(n_missing.sum()) + len(points) * self._n_directed)
+        return nbytes, seconds + float(self._of_hiding(n_missing, 0).sum())
 
     def of_explaining(self, points: Floats, top: int | None) -> tuple[int, int, float]:
         """The bytes of the reasons, those of scratch memory, and the seconds.
 
-        A row is scored, and then each cell is predicted by the mixture or by a view's member.
+        A row is scored. Then the mixture or a view's member predicts each cell, without the
+        missing, harmless and wild ones.
         """
-        n_reasons, n_missing = (
-            len(points) * min(top or self._d, self._d),
-            np.isnan(points).sum(axis=1),
-        )
+        n_reasons = len(points) * min(top or self._d, self._d)
         for_missing, seconds = self.of_scoring(points)
-        lanes = max(self._lanes, _VIEW_COMPONENTS)
-        seconds += lanes / self._lanes * float(self._of_missing(n_missing).sum())
+        lanes = max(self._lanes, _VIEW_COMPONENTS * self._full_views)
+        hiding = self._of_hiding(np.isnan(points).sum(axis=1), self._n_directed + MOST_WILD)
+        seconds += 2 * lanes / self._lanes * float(hiding.sum())
         seconds += points.size * (_PREDICTION + lanes * self._d * _MULTIPLY_ADD)
         scratch = points.size * _PREDICTION_BYTES + for_missing
         return n_reasons * _REASON_BYTES, scratch, seconds + n_reasons * _REASON
 
-    def _of_missing(self, n_missing: Integers) -> Floats:
-        """The seconds that so many missing cells add to a row."""
-        side = np.minimum(n_missing, 2 * (self._d - n_missing)).clip(0).astype(float)
+    def _of_hiding(self, n_missing: Integers | int, more: int) -> Floats:
+        """The most seconds that a row takes for its missing cells and up to so many `more`.
+
+        That is worst at two thirds of the cells. From there on, the observed ones set the cost.
+        """
+        hidden = np.maximum(n_missing, np.minimum(n_missing + more, 2 * self._d / 3))
+        side = np.minimum(hidden, 2 * (self._d - hidden)).clip(0)
         multiply_adds = 0 if self._diagonal else side**3 / 2 + side * self._d
-        seconds: Floats = self._lanes * (
-            _MISSING_CELL * n_missing + _MISSING_MULTIPLY_ADD * multiply_adds
-        )
-        return seconds
+        each: Floats = _MISSING_CELL * hidden + _MISSING_MULTIPLY_ADD * multiply_adds
+        return self._lanes * each
 
     def _missing_bytes(self, n_cells: int) -> int:
         """The library takes a tile of rows at a time, or more if they are narrow."""

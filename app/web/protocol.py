@@ -75,13 +75,14 @@ class Protocol(HttpToolsProtocol):
     def _drop_if_stalled(self) -> None:
         """End a connection that is idle, sends no whole request, or does not read its answer."""
         unsent, cycle = self.transport.get_write_buffer_size(), self.cycle
-        seen = cycle, unsent, len(self.pipeline)
+        in_headers = self.scope is not (cycle and cycle.scope)
+        seen = cycle, in_headers, unsent, len(self.pipeline)
         if seen != self._last_seen or (cycle and not cycle.response_complete and not unsent):
             self._last_seen, self._stalled_seconds = seen, 0
         else:
             self._stalled_seconds += _WATCH_SECONDS
         timeout = self._settings.body_timeout
-        if cycle and self.scope is cycle.scope and not cycle.more_body and not unsent:
+        if cycle and not in_headers and not cycle.more_body and not unsent:
             timeout = self.timeout_keep_alive  # between two requests
         elif len(self.connections) > self._settings.max_requests:
             timeout = CROWDED_SECONDS

@@ -15,7 +15,7 @@ from gmm.fitting.fitter import Fitter
 from gmm.model.mixture import Mixture
 
 
-def versions(
+def by_fold(
     fitter: Fitter,
     mixture: Mixture,
     sample: Sample,
@@ -39,10 +39,14 @@ def versions(
     deviations = np.sqrt(columns.variances)
     spreads = [spread(rows.values[:, j]) for j in columns.numeric]
     fine = ensembles.cross_fit(
-        ensembles.FINE, rows, folds, np.maximum(spreads, columns.steps + 1e-9 * deviations), rng
+        ensembles.FINE_RECIPE,
+        rows,
+        folds,
+        np.maximum(spreads, columns.steps + 1e-9 * deviations),
+        rng,
     )
     coarse = ensembles.cross_fit(
-        ensembles.COARSE, rows, folds, np.maximum(deviations, columns.steps), rng
+        ensembles.COARSE_RECIPE, rows, folds, np.maximum(deviations, columns.steps), rng
     )
     limits = [
         find_limits(sample.given[at], rows.frequencies[at], columns.numeric, len(sides))

@@ -46,18 +46,18 @@ class Recipe:
         return (min(k, max(width, 2) + 1), 1 / k) if self.heavy_only else (k, 0)
 
 
-FINE = Recipe(
+FINE_RECIPE = Recipe(
     n_members=1, n_components=32, n_rows=None, most_full_columns=64, blur=0.1, heavy_only=False
 )
 # A small sample seldom holds enough anomalies for a heavy component.
-COARSE = Recipe(
+COARSE_RECIPE = Recipe(
     n_members=6, n_components=10, n_rows=200, most_full_columns=4, blur=0.03, heavy_only=True
 )
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Mixtures that each judge a row by their nearest component, and are averaged."""
+    """Mixtures that each score a row by their nearest component, and are averaged."""
 
     members: Sequence[Mixture]
     blur: Floats  # the variance added in each numeric column
@@ -95,8 +95,8 @@ def cross_fit(
 ) -> list[Ensemble]:
     """For each fold an ensemble that has not seen it, and last that of `fit`."""
     step, least_weight, drafts = _drafts(recipe, rows, scales, rng)
-    versions = [step.versions(fold_sums(x, own, folds[at]), least_weight) for x, own, at in drafts]
-    return _ensembles(versions, step.blur, least_weight)
+    by_fold = [step.by_fold(fold_sums(x, own, folds[at]), least_weight) for x, own, at in drafts]
+    return _ensembles(by_fold, step.blur, least_weight)
 
 
 def _drafts(
@@ -130,7 +130,7 @@ def cross_update(
     share = rows.size[1] / (weight + rows.size[1])
     priors = {j: share * prior for j, prior in _level_priors(rows).items()}
     step = _MStep(old.members[0].structure, old.blur, priors)
-    (k, least_weight), versions = recipe.plan(weight + rows.size[1], rows.values.shape[1]), []
+    (k, least_weight), by_fold = recipe.plan(weight + rows.size[1], rows.values.shape[1]), []
     for start in old.members:
         memory = Memory.of(start, weight, 0).statistics
         if (room := min(k - start.n_components, int(len(rows) // _ROWS_A_COMPONENT))) > 0:
@@ -140,12 +140,12 @@ def cross_update(
             start = step.whole(Statistics.stack([memory, step.blurred(fresh * (room / k))]))
             memory = Statistics.stack([memory, fresh * 0])
         sums = fold_sums(start, rows, folds)
-        versions.append(step.versions(sums, least_weight, memory))
-    return _ensembles(versions, old.blur, least_weight)
+        by_fold.append(step.by_fold(sums, least_weight, memory))
+    return _ensembles(by_fold, old.blur, least_weight)
 
 
-def _ensembles(versions: list[list[Mixture]], blur: Floats, least_weight: float) -> list[Ensemble]:
-    *unseen, final = zip(*versions, strict=True)
+def _ensembles(by_fold: list[list[Mixture]], blur: Floats, least_weight: float) -> list[Ensemble]:
+    *unseen, final = zip(*by_fold, strict=True)
     return [*(Ensemble(each, blur, 0) for each in unseen), Ensemble(final, blur, least_weight)]
 
 
@@ -178,7 +178,7 @@ class _MStep:
         """Without components on too few rows, which would make them normal and give them away."""
         return self.whole(statistics[_at_least(statistics.counts, least_rows)])
 
-    def versions(
+    def by_fold(
         self, sums: list[Statistics], least_weight: float, memory: Statistics | None = None
     ) -> list[Mixture]:
         """A member from each of `fold_sums`. Those without a fold are cut as the final one is."""

@@ -21,6 +21,7 @@ from gmm.model.mixture import Mixture
 
 _NOTABLE = 0.05  # the p-value up to which a view has something to say about a row
 _WILD = 5  # standard deviations from every component: at fault whatever the other cells say
+MOST_WILD = 32  # a row with more such cells is no evidence at all, and would cost their cube
 _CLEARLY = 5  # nats more surprise than any other cell, or odds of 150 to 1 that it is the one
 
 
@@ -80,10 +81,9 @@ def _explainers(views: Views, values: Floats, deciding: Integers) -> list[tuple[
 def _blame(mixture: Mixture, rows: Floats, ignored: Flags) -> Floats:
     """`leave_one_out`, given the cells that are neither `ignored` nor at fault."""
     reach, cells = _WILD * np.sqrt(mixture.variances), rows[:, None, mixture.numeric]
+    wild = ((cells < mixture.means - reach) | (cells > mixture.means + reach)).all(axis=1)
     hidden = ignored.copy()
-    hidden[:, mixture.numeric] |= (
-        (cells < mixture.means - reach) | (cells > mixture.means + reach)
-    ).all(axis=1)
+    hidden[:, mixture.numeric] |= wild | (wild.sum(axis=1, keepdims=True) > MOST_WILD)
     found = leave_one_out(mixture, rows, hidden)
     if rows.shape[1] > 1:
         open_cells = np.where(hidden, 0, found[..., 0])

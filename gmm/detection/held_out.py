@@ -18,21 +18,21 @@ _OWN_RANK = 0.5
 
 
 class HeldOut:
-    """A sample, scored by `versions`: the views without each fold, and last the final ones.
+    """A sample, scored by `by_fold`: the views without each fold, and last the final ones.
 
     The folds' models may have ended at other optima. New rows will fit the final one no better than
     its own rows do, so those bound the p-values from below.
     """
 
-    def __init__(self, versions: Sequence[Views], sample: Sample) -> None:
-        self._versions, self._sample = versions, sample
+    def __init__(self, by_fold: Sequence[Views], sample: Sample) -> None:
+        self._by_fold, self._sample = by_fold, sample
         self._complete = complete = sample[_complete_enough(sample, 0)]
         self._held_out = self._surprises(complete, complete.rows.values)
-        self._in_sample = versions[-1].score(complete.given, complete.rows.values).surprises[:-1]
+        self._in_sample = by_fold[-1].score(complete.given, complete.rows.values).surprises[:-1]
 
     def view_curves(self) -> list[Curve]:
         """Each view's own p-values, if there are several views to join."""
-        if not self._versions[-1].ensembles:
+        if not self._by_fold[-1].ensembles:
             return []
         weights, both = self._complete.rows.frequencies, (self._held_out, self._in_sample)
         n_units = effective_size(self._complete.units.labels, weights)
@@ -59,9 +59,9 @@ class HeldOut:
         return calibration.of_joined() if final.ensembles else calibration
 
     def _surprises(self, sample: Sample, values: Floats) -> Floats:
-        """Each view's, by the version without each row's fold."""
-        surprises = np.empty((self._versions[-1].n_views, len(sample)))
-        for fold, views in enumerate(self._versions[:-1]):
+        """Each view's, by the views without each row's fold."""
+        surprises = np.empty((self._by_fold[-1].n_views, len(sample)))
+        for fold, views in enumerate(self._by_fold[:-1]):
             at = sample.units.folds == fold
             surprises[:, at] = views.score(sample.given[at], values[at]).surprises[:-1]
         return surprises

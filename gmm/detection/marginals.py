@@ -4,7 +4,6 @@ A marginal density has fewer dimensions, and other units, than a full one. What 
 share of the mixture's own draws that would score lower with the same cells observed.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +33,8 @@ class Marginals:
         log_density, equivalent = np.empty(len(values)), np.empty(len(values))
         responsibilities = np.empty((len(values), mixture.n_components))
         top, log_rarities = self._complete
-        for batch in mixture.batches(values):
+
+        def work(batch: slice) -> None:
             given, rows = mixture.conditionals(values[batch]), filled[batch]
             log_density[batch] = equivalent[batch] = given.log_density
             responsibilities[batch], at = given.responsibilities, np.flatnonzero(counts[batch])
@@ -48,6 +48,8 @@ class Marginals:
             for j, table in mixture.categories.items():
                 missing = np.isnan(rows[:, j])
                 rows[missing, j] = table.argmax(axis=1)[owners[missing]]
+
+        mixture.for_batches(work, values)
         return log_density, responsibilities, equivalent, filled
 
     def _log_rarity(self, rows: Floats, log_density: Floats, volumes: Floats) -> Floats:
@@ -68,8 +70,7 @@ class Marginals:
             terms[j, :, :k] = peak, mean, (table * (depths - mean[:, None]) ** 2).sum(axis=1)
         terms[-1] = terms.sum(axis=0)
         terms[-1, 1:] += 1e-9  # no depth is quite certain
-        log_volumes = mixture.log_determinants + len(mixture.numeric) * math.log(2 * math.pi)
-        terms[-1, 0, :k] += mixture.log_weights - log_volumes / 2
+        terms[-1, 0, :k] += mixture.packed.offsets
         terms[-2, 0, :k], terms[-2, 0, k:] = mixture.log_weights, -np.inf
         return terms
 

@@ -22,7 +22,7 @@ class Preparation:
 
     def apply(self, rows: Rows) -> Rows:
         """What the baseline leaves of the rows that are not set aside."""
-        values, _, kept, _ = self._judged(rows)
+        values, _, kept, _ = self._screened(rows)
         rows = replace(rows, values=values, schema=self.roles.features)
         return rows if kept.all() else rows[kept]
 
@@ -46,13 +46,13 @@ class Preparation:
 
     def _tally(self, rows: Rows) -> tuple[float, float, int, Integers]:
         """The kept rows' log-Jacobian, the empty ones' weight, the labelled, and the rejected."""
-        _, log_jacobian, kept, rejected = self._judged(rows)
+        _, log_jacobian, kept, rejected = self._screened(rows)
         weights, labelled = rows.frequencies, self.roles.labelled(rows.values)
         total = 0.0 if log_jacobian is None else float(log_jacobian @ (weights * kept))
         empty = float(weights @ ~(kept | rejected | labelled))
         return total, empty, int(labelled.sum()), rows.first_row + np.flatnonzero(rejected)
 
-    def _judged(self, rows: Rows) -> tuple[Floats, Floats | None, Flags, Flags]:
+    def _screened(self, rows: Rows) -> tuple[Floats, Floats | None, Flags, Flags]:
         """The baseline's result, the rows that are kept, and those that the screen rejects."""
         values, log_jacobian = self.baseline.forward(self.roles.select(rows).values)
         usable, passes = self.roles.usable(rows.values), self.screen.passes(values)

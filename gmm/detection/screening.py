@@ -76,7 +76,7 @@ class Remoteness:
             return Rows(cells, Schema.unnamed(len(numeric)), rows.weights)
 
         near = clipped(_CLIPS[0])
-        coarse = ensembles.fit(ensembles.COARSE, near, scales, rng)
+        coarse = ensembles.fit(ensembles.COARSE_RECIPE, near, scales, rng)
         log_density = np.mean([x.evaluate(near.values)[0] for x in coarse.counted], axis=0)
         kept = log_density >= np.quantile(log_density, trim, weights=weights, method="inverted_cdf")
         # Only ties, and too few rows for a shape, call for a blur that would hide a thin direction.
@@ -121,12 +121,9 @@ def _widened(core: ensembles.Ensemble) -> Mixture:
 
 def distances(mixture: Mixture, values: Floats, columns: Integers | slice = slice(None)) -> Floats:
     """√(1 + r²), where r is the Mahalanobis distance of a row's numbers to its own component."""
-    peaks = (
-        mixture.log_weights
-        - (mixture.log_determinants + len(mixture.numeric) * np.log(2 * np.pi)) / 2
-    )
-    depths = np.empty(len(values))
-    for batch in mixture.batches(values):
+    peaks, depths = mixture.packed.offsets, np.empty(len(values))
+
+    def work(batch: slice) -> None:
         cells = values[batch, columns].astype(np.float64)
         cells[:, list(mixture.categories)] = np.nan
         given = mixture.conditionals(cells)
@@ -135,6 +132,8 @@ def distances(mixture: Mixture, values: Floats, columns: Integers | slice = slic
         incomplete, firsts = np.unique(given.rows, return_index=True)
         depth[incomplete] += given.log_volumes[firsts, owners[incomplete]]
         depths[batch] = depth
+
+    mixture.for_batches(work, values)
     return np.asarray(np.sqrt(1 + 2 * depths.clip(0, 1e300)))
 
 

@@ -24,7 +24,7 @@ from gmm.errors import DataError
 from gmm.fitting.em import Progress
 from gmm.fitting.fitter import Fitter, Policy, sample_size
 from gmm.fitting.result import Fit
-from gmm.fitting.search.moves import FEW_ROWS
+from gmm.fitting.search.moves import SMALL_TABLE_ROWS
 from gmm.model.mixture import Mixture
 from gmm.options import Start
 
@@ -66,16 +66,16 @@ def train(data: Partitioned, options: DetectorOptions, progress: Progress) -> Sc
 
     progress("calibrate", 0, None)
     fitter.stage = "calibrate"
-    versions = crossfitting.versions(fitter, mixture, sample, sides, options, rng)
+    by_fold = crossfitting.by_fold(fitter, mixture, sample, sides, options, rng)
     pooled = baseline.pooled(once.given)[0] & (baseline.entity is not None)
-    held_out = HeldOut(versions, once[~pooled] if (~pooled).sum() >= _FEWEST_OWN_ROWS else once)
-    views = replace(versions[-1], curves=held_out.view_curves())
+    held_out = HeldOut(by_fold, once[~pooled] if (~pooled).sum() >= _FEWEST_OWN_ROWS else once)
+    views = replace(by_fold[-1], curves=held_out.view_curves())
     thinning = max(data.size[0] / len(kept), 1) if sample.units.times is not None else 1
     calibration = held_out.calibration(views, rng)
     calibration = replace(calibration, rows_per_unit=1 + (calibration.rows_per_unit - 1) * thinning)
     pool = None
     if baseline.entity is not None:
-        pool = HeldOut(versions, _as_new_entities(once, baseline)).calibration(views, rng)
+        pool = HeldOut(by_fold, _as_new_entities(once, baseline)).calibration(views, rng)
 
     summaries = sample.summaries(sample.given, thinning)
     residuals = summaries
@@ -150,7 +150,7 @@ def _fitter(
     progress: Progress,
 ) -> Fitter:
     """Stage 2. The views see to fine detail, so with them the search for K can be a quick one."""
-    if options.tol == "auto" and data.size[0] > FEW_ROWS:
+    if options.tol == "auto" and data.size[0] > SMALL_TABLE_ROWS:
         options = options.model_copy(update={"tol": _TOLERANCE})
     at = np.arange(len(sample))
     if options.flag_by == "auto" and options.n_components == "auto":

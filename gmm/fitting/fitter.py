@@ -18,7 +18,7 @@ from gmm.fitting.objective import fixed_parameters
 from gmm.fitting.regularization import Regularizer
 from gmm.fitting.result import Fit
 from gmm.fitting.search import degeneracies, starts, strategy
-from gmm.fitting.search.moves import FEW_ROWS, Search
+from gmm.fitting.search.moves import SMALL_TABLE_ROWS, Search
 from gmm.fitting.selection import criteria
 from gmm.fitting.selection.sizes import Candidate, SizeSearch
 from gmm.fitting.variational import Variational
@@ -78,7 +78,7 @@ class Fitter:
         self.sample = shuffled(sample, self.columns, self.rng)
         self._variational = options.method == "variational"
         d = len(self.columns.numeric)
-        enough = min(FEW_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2, _MANY_ROWS)
+        enough = min(SMALL_TABLE_ROWS + _ROWS_A_PARAMETER * d * (d + 3) / 2, _MANY_ROWS)
         self._few_rows = policy.careful and len(self.sample) < enough
         given = self._given(options.init) if isinstance(options.init, Start) else None
         self.regularizer = Regularizer(

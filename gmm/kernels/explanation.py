@@ -128,7 +128,7 @@ def quantiles(parts: Floats, n_parts: Any) -> Any:
 
 
 @inlined
-def judge(cell: float, predicted: Floats, logs: Floats, parts: Floats, out: Floats) -> None:
+def summarize(cell: float, predicted: Floats, logs: Floats, parts: Floats, out: Floats) -> None:
     """A cell's surprise and quantiles, from its line of `predict`."""
     for k in range(len(parts), logs.shape[1]):
         logs[0, k] = logs[1, k] = -np.inf
@@ -149,7 +149,7 @@ def judge(cell: float, predicted: Floats, logs: Floats, parts: Floats, out: Floa
 
 @entry(ROWS, PACKED, ROWS, floats(3), floats(2))
 def leave_one_out(rows: Floats, model: Packed, cells: Floats, out: Floats, joint: Floats) -> None:
-    """Judge the numeric `cells` by `rows`, which are the same but for further missing cells.
+    """Predict the numeric `cells` from `rows`, which are the same but for further missing cells.
 
     out[row, column] becomes the surprise, which is z² / 2 under one component, the median and the
     ends of the central 95%. `joint`, (n, K), takes the log joint densities of `rows`.
@@ -180,4 +180,4 @@ def leave_one_out(rows: Floats, model: Packed, cells: Floats, out: Floats, joint
             predict(x, hidden, centres, model.precisions, own, room, predicted)
             for j in range(d):
                 if not math.isnan(cells[row, columns[j]]):
-                    judge(x[j], predicted[j], logs, parts, out[row, columns[j]])
+                    summarize(x[j], predicted[j], logs, parts, out[row, columns[j]])

@@ -56,8 +56,10 @@ def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _trailing_zeros(context: Any, word: Any) -> Any:
-    never_zero = ir.IntType(1)(False)
-    return word(word), lambda context, builder, signature, words: builder.cttz(*words, never_zero)
+    zero_is_poison = ir.IntType(1)(False)  # eight digits leave 0, which must give 64
+    return word(word), lambda context, builder, signature, words: builder.cttz(
+        *words, zero_is_poison
+    )
 
 
 @inner

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -227,10 +228,17 @@ class Density:
 
     def batches(self, values: Array) -> Iterator[slice]:
         """Runs of rows small enough for their conditionals to be held at once."""
-        if np.isinf(values).any():
+        return threads.blocks(len(values), self._batch_size(values))
+
+    def for_batches(self, work: Callable[[slice], None], values: Array) -> None:
+        """Do `work` on each of the `batches`, on any thread."""
+        deque(threads.map_blocks(work, len(values), self._batch_size(values)), maxlen=0)
+
+    def _batch_size(self, values: Array) -> int:
+        if np.isinf(values).any():  # here, since a batch does not know its rows' numbers
             refuse_infinity(values, self.schema.features)
-        size = max(1, _MOST_CONDITIONALS // (self.n_components * self.n_columns))
-        return threads.blocks(len(values), size)
+        fitting = _MOST_CONDITIONALS // (self.n_components * self.n_columns)
+        return min(max(fitting, 1), self.block_size)
 
     def _run(self, kernel: Callable[..., int], rows: Array, first_row: int, *arguments: Any) -> int:
         """Run one of the passes over `rows`, and return the number of missing cells."""

@@ -27,7 +27,7 @@ _STEPS, _TOLERANCE = 20, 3e-4  # enough to compare two optima
 _SPLIT_STEPS, _MERGE_STEPS, _MOVE_TOLERANCE = 5, 2, 2e-3  # enough to choose the next move
 _NAMED_TRIES, _START_STEPS = 4, 5  # of a start that was asked for by name
 _TRIAL_STEPS = 2  # on the halves of a split alone, enough to rank it
-FEW_ROWS = 2000  # below this, optima abound and a nat matters
+SMALL_TABLE_ROWS = 2000  # below this, optima abound and a nat matters
 _COSTLY_PASS = 2**28  # multiply-adds, from which each round of a search takes seconds
 
 
@@ -79,11 +79,11 @@ class Search:
         """A short run of EM: the M-step on `statistics`, and up to `steps` iterations more."""
         total, objective = self.rows.size[1], self.objective(statistics)
         state = State.at(objective.maximize(statistics, current), self.rows, objective)
-        tol *= min(1, total / FEW_ROWS)
+        tol *= min(1, total / SMALL_TABLE_ROWS)
         if self.costly(state.mixture.n_components):  # gains go by the parameters, even from noise
             tol *= max(1, 10 * state.mixture.n_parameters / total)
         iterations = iterate(state, self.rows, objective, accelerate=True)
-        for _ in range(steps and steps + 1):
+        for _ in range(steps + 1 if steps else 0):  # the first yield is the start itself
             state, gain, remaining = next(iterations)
             if min(gain, remaining) < tol:
                 break

@@ -57,13 +57,13 @@ def update(old: S, batch: Rows, forgetting: float, progress: Progress) -> S:
 
     progress("calibrate", 0, None)
     some, foldable = _in_units(learner, sample, rng)
-    versions = learner.views(fit.mixture, some, share, rng)
-    versions[:FOLDS] = versions[:FOLDS] if foldable else [old.views] * FOLDS
+    by_fold = learner.views(fit.mixture, some, share, rng)
+    by_fold[:FOLDS] = by_fold[:FOLDS] if foldable else [old.views] * FOLDS
     # Old p-values come from models that had seen fewer rows, so they fade faster than the rows do.
     fading = 1 - (1 - share) ** 2
-    held_out = HeldOut(versions, some)
+    held_out = HeldOut(by_fold, some)
     fresh = zip(old.views.curves, held_out.view_curves(), strict=True)
-    views = replace(versions[-1], curves=[blending.curves(*pair, fading) for pair in fresh])
+    views = replace(by_fold[-1], curves=[blending.curves(*pair, fading) for pair in fresh])
     calibration = blending.calibrations(old.calibration, held_out.calibration(views, rng), fading)
     calibration = calibration.of_joined() if old.views.ensembles else calibration
 

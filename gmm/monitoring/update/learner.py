@@ -72,7 +72,9 @@ class Learner:
         weight = rows.size[1] * (1 - share) / share
         fine, coarse = (
             ensembles.cross_update(recipe, each, weight, rows, folds, rng)
-            for recipe, each in zip((ensembles.FINE, ensembles.COARSE), old.ensembles, strict=True)
+            for recipe, each in zip(
+                (ensembles.FINE_RECIPE, ensembles.COARSE_RECIPE), old.ensembles, strict=True
+            )
         )
         limits = old.limits_after(sample.given, rows.frequencies * share / rows.size[1])
         return [

@@ -93,3 +93,16 @@ def test_every_way_to_stall_times_out(server, geyser, start_server):
         wait_for(still_open)
         wait_for(lambda: not still_open(), timeout=20)
     assert time.monotonic() - started > 3.9
+
+
+def test_idle_time_does_not_count_against_the_next_request(start_server):
+    command = [*UVICORN, "--http", "app.web.protocol:Protocol", "--timeout-keep-alive", "60"]
+    server = start_server(command=command, GMM_BODY_TIMEOUT=3, GMM_TRAINERS=0)
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        time.sleep(4.2)
+        connection.sendall(b"GET /healthz HTTP/1.1\r\n")
+        time.sleep(1.1)
+        connection.sendall(b"Host: localhost\r\nConnection: close\r\n\r\n")
+        with connection.makefile("rb") as stream:
+            assert stream.read().count(b"200 OK") == 2

@@ -87,3 +87,12 @@ def test_each_cell_is_judged_by_its_conditional_distribution(structure, k, d):
         squares = (rows[i, j] - own.means[:, 0]) ** 2 / own.variances[:, 0]
         assert found[i, j, 0] == pytest.approx(-np.log(own.weights @ np.exp(-squares / 2)))
         assert own.cdf(found[i, j, 1:]) == pytest.approx([0.5, 0.025, 0.975], abs=1e-4)
+
+
+def test_a_row_that_is_wild_nearly_throughout_still_spares_its_ordinary_cells():
+    rng = np.random.default_rng(0)
+    detector = Detector.fit(rng.normal(size=(1500, 1)) + rng.normal(size=(1500, 60)))
+    (reasons,) = detector.explain([[100] * 40 + [0] * 20])
+    assert {reason["feature"] for reason in reasons[:40]} == {f"x{j}" for j in range(40)}
+    assert sum(reason["share"] for reason in reasons[:40]) > 0.99
+    assert max(abs(reason["expected"]) for reason in reasons) < 1
