@@ -35,13 +35,17 @@ class Scoring:
         batch: tables.Batch,
         options: ScoreOptions,
         write: Callable[[Columns], T],
+        scores: Columns | None = None,
     ) -> T:
-        """`write` the outputs that `options` ask for, and only then count the rows as scored."""
+        """`write` the outputs that `options` ask for, and only then count the rows as scored.
+
+        `scores` are the batch's, if they are known already.
+        """
         points, rate = batch.points, options.false_alarm_rate
         reasons = None
         if options.explains and options.explain != "flagged":  # first, as it may be refused
             reasons = self.explain(model, points, options.top)
-        scores = self.scores(model, points, rate)
+        scores = scores or self.scores(model, points, rate)
         columns = batch.annotate(scores)
         if options.explain == "flagged":
             reasons = self._explain_only(model, points, columns["is_anomaly"], options.top)
@@ -56,11 +60,8 @@ class Scoring:
 
     def scores(self, model: LoadedModel, points: Floats, rate: float | None = None) -> Columns:
         """Every score of each of `points`, which are rows in the model's schema."""
-        n_rows, detector, cost = len(points), model.detector, model.cost
-        check_batch(model, n_rows, self.settings)
-        for_missing, seconds = cost.of_scoring(points)
-        scratch = n_rows * cost.scratch_bytes
-        spend(n_rows * cost.score_bytes + min(scratch, _SLICE_BYTES) + for_missing, seconds)
+        n_rows, detector = len(points), model.detector
+        scratch, seconds = self.charge(model, points)
         if scratch <= _SLICE_BYTES and seconds <= _SLICE_SECONDS:
             return detector.score(points, rate)._asdict()
         columns: Columns = {}
@@ -70,6 +71,15 @@ class Scoring:
                     columns[name] = np.empty((n_rows, *values.shape[1:]), values.dtype)
                 columns[name][rows] = values
         return columns
+
+    def charge(self, model: LoadedModel, points: Floats) -> tuple[int, float]:
+        """Spend what scoring `points` will cost: so many bytes of scratch memory, and seconds."""
+        n_rows, cost = len(points), model.cost
+        check_batch(model, n_rows, self.settings)
+        for_missing, seconds = cost.of_scoring(points)
+        scratch = n_rows * cost.scratch_bytes
+        spend(n_rows * cost.score_bytes + min(scratch, _SLICE_BYTES) + for_missing, seconds)
+        return scratch, seconds
 
     def explain(self, model: LoadedModel, points: Floats, top: int | None = None) -> list[Any]:
         """Each row's reasons."""

@@ -22,8 +22,8 @@ class Context:
         self.settings = settings
         self.service = service
         self.metrics = metrics
-        self.plane = DataPlane(settings, service.registry, budget)
         self.scoring = Scoring(settings, metrics)
+        self.plane = DataPlane(settings, service.registry, budget, self.scoring)
         self.analyzer = Analyzer(settings)
         self.document_limits = replace(settings.limits, max_bytes=UNCOUNTED_BYTES)
 

@@ -10,14 +10,18 @@ from typing import Any, TypeVar, cast
 from anyio import to_thread
 from starlette.requests import ClientDisconnect, Request
 
-from app import costs
+from app import costs, tables
 from app.settings import MIB, Settings
 from app.store.registry import LoadedModel, Registry
+from app.usecases.options import ScoreOptions
+from app.usecases.scoring import Columns, Scoring
+from app.web.batcher import MOST_ROWS, Batcher
 from app.web.body import RequestBody, receive
 from app.web.budget import Budget, InlineMeter, Outgrown, ThreadWork
 from app.web.fair_pool import FairPool
 
 T = TypeVar("T")
+ScoreCall = tuple[tables.Batch, ScoreOptions, Callable[[Columns], T]]  # and how to write the answer
 
 _INLINE_BODY_BYTES = MIB  # a reader may scan a body once before it knows what to spend
 
@@ -25,8 +29,11 @@ _INLINE_BODY_BYTES = MIB  # a reader may scan a body once before it knows what t
 class DataPlane:
     """Work may be started more than once, so it must change nothing before its last `spend`."""
 
-    def __init__(self, settings: Settings, registry: Registry, budget: Budget) -> None:
+    def __init__(
+        self, settings: Settings, registry: Registry, budget: Budget, scoring: Scoring
+    ) -> None:
         self._registry, self._budget = registry, budget
+        self._scoring, self._batcher = scoring, Batcher()
         most = min(settings.max_batch_bytes, settings.max_body_bytes)
         self.batch_limits = replace(settings.limits, max_bytes=most)
 
@@ -34,34 +41,41 @@ class DataPlane:
         return self._registry.peek(ref) or await to_thread.run_sync(self._registry.load, ref)
 
     async def answer(
-        self,
-        request: Request,
-        ref: str,
-        work: Callable[[LoadedModel, RequestBody], T],
-        *,
-        inline: bool = False,
+        self, request: Request, ref: str, work: Callable[[LoadedModel, RequestBody], T]
     ) -> T:
-        """Receive a batch, and have `work` answer it with the model that `ref` names.
-
-        `inline` lets it begin on the event loop, and promises that its every step calls `spend`.
-        """
+        """Receive a batch, and have `work` answer it with the model that `ref` names."""
         body = await receive(request, self.batch_limits)
         model = await self.model(ref)
-        if inline and len(body.data) <= _INLINE_BODY_BYTES:
+        return await self.run(request, model.name, partial(work, model, body))
+
+    async def score(
+        self, request: Request, ref: str, read: Callable[[LoadedModel, RequestBody], ScoreCall[T]]
+    ) -> T:
+        """As `answer`, for a score. It begins on the event loop, so each step must `spend`."""
+        body = await receive(request, self.batch_limits)
+        model, scoring = await self.model(ref), self._scoring
+        if len(body.data) <= _INLINE_BODY_BYTES:
             # Yielding around the work lets concurrent requests pass each stage together, while its
-            # code is in the processor's cache. That saves a sixth of a short score.
+            # code is in the processor's cache.
             await asyncio.sleep(0)
             token = costs.meter.set(InlineMeter(self._budget).charge)
             try:
-                result = work(model, body)
+                (batch, options, write), scores = read(model, body), None
+                if len(batch.points) <= MOST_ROWS:
+                    scoring.charge(model, batch.points)
+                    scores = await self._batcher.score(
+                        model, batch.points, options.false_alarm_rate
+                    )
+                answer = scoring.answer(model, batch, options, write, scores)
+                await asyncio.sleep(0)
+                return answer
             except Outgrown:
                 pass
-            else:
-                await asyncio.sleep(0)
-                return result
             finally:
                 costs.meter.reset(token)
-        return await self.run(request, model.name, partial(work, model, body))
+        return await self.run(
+            request, model.name, lambda: scoring.answer(model, *read(model, body))
+        )
 
     async def run(self, request: Request, model_name: str, work: Callable[[], T]) -> T:
         """Do `work` in a thread, within the budget, for as long as the caller stays.

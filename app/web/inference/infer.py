@@ -25,6 +25,7 @@ from app.web.context import Context
 from app.web.inference import tensors
 from app.web.inference.schemas import InferRequest, InferResponse
 from app.web.parameters import Name, Version
+from app.web.plane import ScoreCall
 from app.web.replies import Reply
 
 router = APIRouter(prefix="/v2/models/{name}", tags=["Open Inference Protocol"])
@@ -44,14 +45,7 @@ _DOCUMENTED: dict[str, Any] = {
 async def infer(request: Request, name: Name) -> Reply:
     """Score rows. Tensors come and go as JSON or in the binary tensor extension."""
     context: Context = request.scope["state"]["context"]
-
-    def answer(model: LoadedModel, body: RequestBody) -> Reply:
-        message, arrays = _read(body)
-        options = _options(message, body.query)
-        batch = tables.from_tensors(arrays, model.detector.schema, options.on_error)
-        return context.scoring.answer(model, batch, options, partial(_reply, message, model))
-
-    return await context.plane.answer(request, name, answer, inline=True)
+    return await context.plane.score(request, name, _read)
 
 
 @router.post("/versions/{version}/infer", **_DOCUMENTED)
@@ -60,7 +54,14 @@ async def infer_with_version(request: Request, name: Name, version: Version) -> 
     return await infer(request, f"{name}@{version}")
 
 
-def _read(body: RequestBody) -> tuple[InferRequest, dict[str, NDArray[Any]]]:
+def _read(model: LoadedModel, body: RequestBody) -> ScoreCall[Reply]:
+    message, arrays = _decode(body)
+    options = _options(message, body.query)
+    batch = tables.from_tensors(arrays, model.detector.schema, options.on_error)
+    return batch, options, partial(_reply, message, model)
+
+
+def _decode(body: RequestBody) -> tuple[InferRequest, dict[str, NDArray[Any]]]:
     """The body is a JSON message, then any binary data, whatever its Content-Type says."""
     data = body.decompressed()
     declared = body.headers.get(_JSON_LENGTH, b"0")

@@ -12,6 +12,7 @@ from app.web import examples, openapi
 from app.web.body import RequestBody
 from app.web.context import Context
 from app.web.parameters import Ref
+from app.web.plane import ScoreCall
 from app.web.replies import Reply, reply
 from app.web.rest.schemas import Scored, ScoreRequest
 
@@ -29,12 +30,11 @@ router = APIRouter(tags=["Scoring"])
 async def score(request: Request, ref: Ref) -> Reply:
     """Each row's log-density, responsibilities, p-value and anomaly flag."""
     context: Context = request.scope["state"]["context"]
+    return await context.plane.score(request, ref, _read)
 
-    def answer(model: LoadedModel, body: RequestBody) -> Reply:
-        media_type, upload = body.result_type(), body.upload()
-        options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
-        batch = upload.rows(model.detector.schema, options.on_error)
-        write = partial(reply, media_type, model, batch.skipped, tables.write)
-        return context.scoring.answer(model, batch, options, write)
 
-    return await context.plane.answer(request, ref, answer, inline=True)
+def _read(model: LoadedModel, body: RequestBody) -> ScoreCall[Reply]:
+    media_type, upload = body.result_type(), body.upload()
+    options = ScoreOptions.parse(upload.options) if upload.options else DEFAULT_OPTIONS
+    batch = upload.rows(model.detector.schema, options.on_error)
+    return batch, options, partial(reply, media_type, model, batch.skipped, tables.write)

@@ -22,7 +22,7 @@ WIDTH = 200
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     with Server(
-        tmp_path_factory.mktemp("small"), GMM_MEMORY_BYTES=BUDGET, GMM_MAX_BATCH_SECONDS=30
+        tmp_path_factory.mktemp("small"), GMM_MEMORY_BYTES=BUDGET, GMM_MAX_BATCH_SECONDS=15
     ) as server:
         server.train("two", two_blobs(), n_components=2)
         wide = np.random.default_rng(0).normal(size=(500, WIDTH))
