@@ -48,7 +48,7 @@ class Budget:
         self.medium = Allowance(capacity // 8 // _MEDIUM_THREADS, 1.0)
         self.large = Allowance(capacity * 5 // 8, settings.max_batch_seconds)
         self.medium_pool, self.large_pool = FairPool(_MEDIUM_THREADS), FairPool(1)
-        self.free = capacity
+        self.free = self.capacity = capacity
         self._bodies = 0
         self._lock = threading.Lock()
 

@@ -22,6 +22,7 @@ from app.web.fair_pool import FairPool
 
 T = TypeVar("T")
 ScoreCall = tuple[tables.Batch, ScoreOptions, Callable[[Columns], T]]  # and how to write the answer
+Read = Callable[[LoadedModel, RequestBody], ScoreCall[T]]
 
 _INLINE_BODY_BYTES = MIB  # a reader may scan a body once before it knows what to spend
 
@@ -48,34 +49,37 @@ class DataPlane:
         model = await self.model(ref)
         return await self.run(request, model.name, partial(work, model, body))
 
-    async def score(
-        self, request: Request, ref: str, read: Callable[[LoadedModel, RequestBody], ScoreCall[T]]
-    ) -> T:
+    async def score(self, request: Request, ref: str, read: Read[T]) -> T:
         """As `answer`, for a score. It begins on the event loop, so each step must `spend`."""
         body = await receive(request, self.batch_limits)
-        model, scoring = await self.model(ref), self._scoring
+        model = await self.model(ref)
+
+        def alone() -> T:
+            return self._scoring.answer(model, *read(model, body))
+
         if len(body.data) <= _INLINE_BODY_BYTES:
-            # Yielding around the work lets concurrent requests pass each stage together, while its
-            # code is in the processor's cache.
-            await asyncio.sleep(0)
             token = costs.meter.set(InlineMeter(self._budget).charge)
             try:
-                (batch, options, write), scores = read(model, body), None
-                if len(batch.points) <= MOST_ROWS:
-                    scoring.charge(model, batch.points)
-                    scores = await self._batcher.score(
-                        model, batch.points, options.false_alarm_rate
-                    )
-                answer = scoring.answer(model, batch, options, write, scores)
-                await asyncio.sleep(0)
-                return answer
+                # Beside large requests a turn of the loop is slow, so then none is given away.
+                if self._budget.free < self._budget.capacity:
+                    return alone()
+                return await self._in_step(model, body, read)
             except Outgrown:
                 pass
             finally:
                 costs.meter.reset(token)
-        return await self.run(
-            request, model.name, lambda: scoring.answer(model, *read(model, body))
-        )
+        return await self.run(request, model.name, alone)
+
+    async def _in_step(self, model: LoadedModel, body: RequestBody, read: Read[T]) -> T:
+        """Concurrent requests pass each stage together, while its code is in the cache."""
+        await asyncio.sleep(0)
+        (batch, options, write), scores = read(model, body), None
+        if len(batch.points) <= MOST_ROWS:
+            self._scoring.charge(model, batch.points)
+            scores = await self._batcher.score(model, batch.points, options.false_alarm_rate)
+        answer = self._scoring.answer(model, batch, options, write, scores)
+        await asyncio.sleep(0)
+        return answer
 
     async def run(self, request: Request, model_name: str, work: Callable[[], T]) -> T:
         """Do `work` in a thread, within the budget, for as long as the caller stays.
