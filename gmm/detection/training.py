@@ -159,7 +159,8 @@ def _fitter(
     n_units = sample.units[at].effective_size(weights, distances[at], serial.autoregressive_effect)
     if (times := sample.units[at].times) is not None:  # for a criterion that holds rows out
         rows = replace(rows, groups=np.argsort(np.argsort(times)) * n_units // len(at))
-    return Fitter(rows, options, progress, POLICY, columns, weights.sum() / n_units)
+    policy = replace(POLICY, rough=options.flag_by == "auto")
+    return Fitter(rows, options, progress, policy, columns, weights.sum() / n_units)
 
 
 def _without_strays(fit: Fit, sample: Sample, options: DetectorOptions) -> Mixture:

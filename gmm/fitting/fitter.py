@@ -57,6 +57,7 @@ class Policy:
     tolerance: float = Regularizer.tolerance
     least_share: float = Regularizer.least_share
     careful: bool = False  # whether to search longer, for the likeliest clusters
+    rough: bool = False  # whether sizes are compared after a few steps, and not at their optima
 
 
 class Fitter:
@@ -166,7 +167,7 @@ class Fitter:
             bound = functools.partial(self._bound, structure=kinds[0])
             criterion = criteria.EvidenceBound(rows, self.columns, bound)
         searches = [self._search(part, kinds[0]) for part in criterion.training]
-        table = SizeSearch(criterion, searches, kinds, self.policy.careful)
+        table = SizeSearch(criterion, searches, kinds, not self.policy.rough)
         return table.among(sizes) if isinstance(sizes, list) else table.up_to(sizes)
 
     def refit(self, rows: Rows, k: int, structure: Structure) -> Mixture:
