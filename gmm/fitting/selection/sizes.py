@@ -15,10 +15,9 @@ from gmm.model.structures import Structure
 
 _SMALL = 5  # below this size, one more component often pays only together with the next
 _LARGE = 24  # from this size, neighbours differ so little that the descent skips some
-# Effort goes by rank. Most candidates get one M-step; EM seldom lifts one by more places than
-_CONTENDERS = 16  # this, and so many are run to their optimum,
-_PARENTS = 3  # so many are split and merged into the sizes beside them,
-_FINALISTS = 2  # and so many are searched for as if they had been asked for.
+# Effort goes by rank. Most candidates get one M-step, and EM seldom lifts one by more places.
+_CONTENDERS = 16  # are run to their optimum, then split and merged into the sizes beside them
+_FINALISTS = 2  # are searched for as if they had been asked for
 
 Move = Callable[[Search, State], State]
 
@@ -163,7 +162,7 @@ class SizeSearch:
             if model := self._next(ranked[:_CONTENDERS], self._converged, reaches=far):
                 self._improve(model, Search.resume, model)
                 self._converged.add(model)
-            elif model := self._next(ranked[:_PARENTS], self._expanded, reaches=1):
+            elif model := self._next(ranked[:_CONTENDERS], self._expanded, reaches=1):
                 for size in sorted({model.k - 1, model.k + 1}.intersection(sizes) - {1}):
                     move = functools.partial(Search.refit, k=size)
                     self._improve(model._replace(k=size), move, model)
