@@ -18,7 +18,7 @@ from gmm.detection.summaries import LEAST_ROWS, robust_scale
 from gmm.model import covariance
 from gmm.model.mixture import Mixture
 
-_AUTO_SHARE = 0.15  # the most that contamination="auto" sets aside
+_AUTO_SHARE = 0.15  # the bound that contamination="auto" stands for
 # Unasked, only wild values go: so few, and so many deviations out, that they are surely mistakes.
 _WILD_SHARE, _WILD_DISTANCE = 0.016, 50
 _STRAY_SHARE = 0.004  # and strays: too few to be a group, or to change the false-alarm rate
